@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from hedgerow.auditing.environment import versions
-from hedgerow.threads import thread_count
+from hedgerow.core.threads import thread_count
 
 sources = sorted(Path(__file__).parent.glob("[a-z]*.py"))
 runnable = [path.stem for path in sources if '__name__ == "__main__"' in path.read_text()]

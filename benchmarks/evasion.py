@@ -14,9 +14,10 @@ from benchmarks.harness import data_file, heading, peer, row
 from hedgerow.auditing.plan import Request, prepare
 from hedgerow.auditing.trial import Trial
 from hedgerow.detectors.settings import Settings
-from hedgerow.threat.bracket import ATTACKS, attack_once
+from hedgerow.threat.attacks.registry import ATTACKS
+from hedgerow.threat.bracket import attack_once
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import MAX_QUERIES, Oracle, Target
+from hedgerow.threat.oracle import MAX_QUERIES, Oracle
 
 TABLES = {
     "UNSW-NB15": "unsw-nb15/UNSW_NB15_testing-set.csv.gz",
@@ -62,11 +63,14 @@ def hop_skip_jump(oracle, _benign, _rng):
 def run(attack, trial, model, policy, flows):
     """The finished oracle, and the seconds that it took."""
     test, fit, rng = trial.split.test, trial.job.roles.fit, np.random.default_rng(SEED)
-    detected = np.flatnonzero(test.attack & (model.scores(test.frame) >= model.threshold))
+    detected = np.flatnonzero(test.attack & model.judge(test.frame).alert)
     cohort = Cohort(policy, test.frame[rng.permutation(detected)[:flows]])
     benign = fit.frame.filter(~fit.attack).select(cohort.names).to_numpy()
-    target, rows = Target(model.scores, model.threshold), np.arange(len(cohort))
-    oracle, started = Oracle(cohort, target, rows, model.scores(cohort.frame)), time.perf_counter()
+    rows = np.arange(len(cohort))
+    oracle, started = (
+        Oracle(cohort, model, rows, model.judge(cohort.frame).score),
+        time.perf_counter(),
+    )
     attack_once(attack, oracle, BUDGETS[policy.name], np.ones(len(rows), bool), benign, rng)
     return oracle, time.perf_counter() - started
 
@@ -84,14 +88,16 @@ def main():
     for title, name in TABLES.items():
         if not (path := data_file(name)):
             continue
-        request = Request(DETECTORS, [], None, None, None, [SEED], None, Settings.of(quick=True))
+        request = Request(Settings.of(quick=True), [(None, one) for one in DETECTORS], seeds=[SEED])
         ready = prepare(hedgerow.read_flows(path), request)
         trial = Trial(ready.plan, SEED)
-        trial.job.names_classes = False
+        trial.job.predicts_classes = False
         for candidate in ready.candidates:
             model, _ = trial.fit(candidate)
             for policy in trial.job.policies:
-                paper, search = (run(a, trial, model, policy, FLOWS)[0] for a in ATTACKS.values())
+                paper, search = (
+                    run(a.search, trial, model, policy, FLOWS)[0] for a in ATTACKS.values()
+                )
                 theirs = "-"
                 with peer("ART"):
                     theirs = evaded(run(hop_skip_jump, trial, model, policy, FLOWS)[0])
@@ -102,7 +108,7 @@ def main():
 
     heading("Evasion: time for 128 queries on one flow")
     for title, *scene in timed:
-        ours, our_time = run(ATTACKS["multi-scale"], *scene, 2_000)
+        ours, our_time = run(ATTACKS["multi-scale"].search, *scene, 2_000)
         with peer("ART"):
             theirs, their_time = run(hop_skip_jump, *scene, FLOWS)
             each = (

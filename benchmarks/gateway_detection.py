@@ -16,15 +16,15 @@ from sklearn.ensemble import IsolationForest
 
 import hedgerow
 from benchmarks.harness import data_file
-from hedgerow.detectors.novelty.observe import observe
-from hedgerow.detectors.novelty.windows import Windows
+from hedgerow.auditing.stages.metrics import decision_metrics
+from hedgerow.detectors.novelty.windows import RateWindows
 from hedgerow.flows.addresses import local_networks
+from hedgerow.flows.connections import observe
 from hedgerow.flows.portable import portable_tables
 from hedgerow.gateway.delivery.sinks import JsonLinesSink
 from hedgerow.gateway.incidents import Incidents
-from hedgerow.gateway.metrics import Tally
-from hedgerow.gateway.watcher import Orders, Watcher
-from hedgerow.stages.metrics import decision_metrics
+from hedgerow.gateway.metrics import Metrics
+from hedgerow.gateway.watcher import Watcher, WatchOptions
 
 LABELLED = {
     "IoT-23 34-1": "zeek/iot23-malware-34-1.conn.log.labeled.gz",
@@ -76,8 +76,8 @@ def watched(model, table):
         folder = Path(name)
         model.save(folder / "model")
         table.drop("truth").write_csv(folder / "flows.csv")
-        orders = Orders(folder / "model", str(folder / "flows.csv"), once=True)
-        Watcher(orders, [JsonLinesSink(folder / "out")], Tally(), stack).run()
+        options = WatchOptions(folder / "model", str(folder / "flows.csv"), once=True)
+        Watcher(options, [JsonLinesSink(folder / "out")], Metrics(), stack).run()
         records = map(json.loads, (folder / "out").read_text().splitlines())
         return [record for record in records if record["event"]["action"] == "incident-closed"]
 
@@ -108,7 +108,9 @@ def features(table):
         *((pl.col("proto") == name).alias(name) for name in ("tcp", "udp")),
         *((pl.col("coarse_state") == name).alias(name) for name in ("answered", "rejected")),
     )
-    return seen, np.hstack([np.log1p(numbers), np.log1p(Windows().count(seen)), flags.to_numpy()])
+    return seen, np.hstack(
+        [np.log1p(numbers), np.log1p(RateWindows().count(seen)), flags.to_numpy()]
+    )
 
 
 def isolation_forest(normal, contamination):

@@ -9,15 +9,15 @@ from sklearn.model_selection import train_test_split
 
 import hedgerow
 from benchmarks.harness import data_file
-from hedgerow.detectors.card import Card
-from hedgerow.detectors.catalogue import RECIPES
-from hedgerow.detectors.contract import Job
+from hedgerow.auditing.stages.contract import Effort, StageInput
+from hedgerow.auditing.stages.privacy import assess_privacy
+from hedgerow.detectors.job import Job
+from hedgerow.detectors.registry import CAPSULE_PIPELINES
 from hedgerow.detectors.settings import Settings
 from hedgerow.detectors.training import fit_model
 from hedgerow.flows.census import take_census
 from hedgerow.flows.roles import split_at_random
-from hedgerow.stages.contract import Case, Effort
-from hedgerow.stages.privacy import assess_privacy
+from hedgerow.model.schema import InputSchema
 
 SEED = 42
 TABLE_2 = {"scae.epochs": 20, "scae.batch": 121, "scae.most_batches": 1000}
@@ -69,11 +69,10 @@ def comparisons(name, path, label):
     """All on the schedule of the paper's Table 2."""
     train, test = split_by_row(path, label)
     header(f"{name}, by row", "parameters", "accuracy", "macro-F1")
-    for detector, recipe in RECIPES.items():
-        if recipe.fitter.endswith("fit_pipeline"):
-            model = hedgerow.train(train, detector=detector, seed=SEED, settings=TABLE_2)
-            size = model.heads[0].scorer.facts()["parameters"]
-            cells(f"`{detector}`", f"{size:,}", *quality(test[label], model.score(test)["class"]))
+    for detector in CAPSULE_PIPELINES:
+        model = hedgerow.train(train, detector=detector, seed=SEED, settings=TABLE_2)
+        size = model.facts().parameters
+        cells(f"`{detector}`", f"{size:,}", *quality(test[label], model.score(test)["class"]))
 
 
 def distinct(name, path, _label):
@@ -81,23 +80,25 @@ def distinct(name, path, _label):
     flows = hedgerow.read_flows(path)
     device = flows.profile.device
     split = split_at_random(take_census(flows, carry={device: "category"}).rows, SEED)
-    job = Job(split.training, flows.features, [], Settings(), SEED)
-    card = Card.of(flows, flows.features, SEED)
-    models = {one: fit_model(one, job, card) for one in ("scae-agru", "private", "booster")}
+    job = Job(split.training, InputSchema.of(flows, SEED), [], Settings())
+    models = {one: fit_model(one, job) for one in ("scae-agru", "private", "booster")}
     header(f"{name}, distinct flows", "accuracy", "macro-F1")
     for detector, model in models.items():
-        cells(f"`{detector}`", *quality(split.test.kind, model.verdicts(split.test.frame).kind))
+        cells(
+            f"`{detector}`",
+            *quality(split.test.class_index, model.judge(split.test.frame).class_index),
+        )
     header(f"{name}, shared", "true symbol sent", "R²", "device named", "accuracy", "FPR")
     for detector in ("private", "scae-agru"):
-        case = Case(models[detector], split.training, split.test, [], device, SEED, Effort())
+        case = StageInput(models[detector], job, split, Effort(), lambda _: job, device)
         findings = assess_privacy(case)
-        for point in findings.details["points"]:
+        for point in findings.details.model_dump()["points"]:
             title = f"`{detector}`" + (
                 f", epsilon {point['epsilon']:g}" if point["epsilon"] else ""
             )
             keys = ("truth_probability", "reconstruction_r2", "device_accuracy", "accuracy", "fpr")
             cells(title, *("" if point[key] is None else point[key] for key in keys))
-    metrics = {one["metric"]: one["value"] for one in findings.metrics}
+    metrics = {one.metric: one.value for one in findings.metrics}
     for end, title in (("floor", "the class alone"), ("ceiling", "the columns themselves")):
         found = metrics[f"reconstruction_r2_{end}"], metrics.get(f"device_accuracy_{end}", "")
         cells(f"{end.title()}: {title}", "", *found, "", "")

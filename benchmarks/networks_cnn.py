@@ -16,6 +16,7 @@ from hedgerow.detectors.settings import CnnSettings
 from hedgerow.flows.census import take_census
 from hedgerow.flows.encoding import Encoder
 from hedgerow.flows.roles import split_at_random
+from hedgerow.model.scorer import Facts
 from hedgerow.trees import bin_columns
 
 CPU = torch.device("cpu")
@@ -35,8 +36,10 @@ class Plain(Cnn):
 
 def epoch(kind, examples):
     with seeded(42, CPU, THREADS):
-        network, watched = kind(), examples.take(torch.arange(256))
-        return train_cnn(network, examples, watched, CnnSettings(epochs=1))["train_loss"], network
+        network, validation = kind(), examples.take(torch.arange(256))
+        return train_cnn(network, examples, validation, CnnSettings(epochs=1))[
+            "train_loss"
+        ], network
 
 
 def training(name, x, attack):
@@ -52,7 +55,7 @@ def training(name, x, attack):
 
 def scoring(name, network, encoder, fit, frame):
     """From typed flow columns to the forest's score. The peers get the batch that suits them."""
-    cnn = exported(network, encoder, {})
+    cnn = exported(network, encoder, Facts())
     latents = cnn.latents(fit.frame)
     scorer = with_forest(cnn, bin_columns(latents), fit.attack, SELECTED, trees=300, seed=42)
     forest = sklearn_forest(300).fit(latents[:, SELECTED], fit.attack)

@@ -5,20 +5,20 @@ import torch
 import hedgerow
 from benchmarks.harness import data_file, heading, row, skip
 from hedgerow.auditing.plan import Request, prepare
+from hedgerow.auditing.stages.metrics import decision_metrics
 from hedgerow.auditing.trial import Trial
 from hedgerow.detectors.settings import Settings
-from hedgerow.stages.metrics import decision_metrics
 
 
 def fitted(flows, name, device, *, quick=False):
     """Seconds, and F1 on the distinct test flows."""
     settings = Settings.of(quick=quick, changes={"device": device})
-    ready = prepare(flows, Request([name], [], None, None, None, [42], None, settings))
+    ready = prepare(flows, Request(settings, [(None, name)], seeds=[42]))
     trial = Trial(ready.plan, 42)
-    trial.job.names_classes = False
+    trial.job.predicts_classes = False
     (model, findings), test = trial.fit(ready.candidates[0]), trial.split.test
-    alert = model.scores(test.frame) >= model.threshold
-    return findings.details["seconds"], decision_metrics(test.attack, alert)["f1"]
+    alert = model.judge(test.frame).alert
+    return findings.details.seconds, decision_metrics(test.attack, alert)["f1"]
 
 
 def main():

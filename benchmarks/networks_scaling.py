@@ -28,12 +28,12 @@ def peak_mebibytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
-def train_and_score(reader, rows):
+def train_and_score(classifier, rows):
     rng = np.random.default_rng(42)
     x = rng.random((rows, SETTINGS.columns), np.float32)
     examples = Examples.of(x, rng.integers(CLASSES, size=rows), np.ones(rows), CPU)
     with seeded(42, CPU, threads=1):
-        network = Pipeline("scae", reader, examples.x, CLASSES, SETTINGS)
+        network = Pipeline("scae", classifier, examples.x, CLASSES, SETTINGS)
         start = time.process_time()
         fine_tune(network, examples, examples.take(torch.arange(8)), SETTINGS)
         training = time.process_time() - start
@@ -44,11 +44,11 @@ def train_and_score(reader, rows):
     return training, time.process_time() - start
 
 
-def cost(reader, rows):
+def cost(classifier, rows):
     """Runs in a process of its own, as a process's peak memory never falls."""
-    train_and_score(reader, 64)
+    train_and_score(classifier, 64)
     before = peak_mebibytes()
-    return *train_and_score(reader, rows), peak_mebibytes() - before
+    return *train_and_score(classifier, rows), peak_mebibytes() - before
 
 
 def main():
@@ -58,11 +58,13 @@ def main():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "torch._dynamo"])
     with context.Pool(1, maxtasksperchild=1) as pool:
-        for reader in READERS:
+        for classifier in READERS:
             for rows in SIZES:
-                training, scoring, memory = pool.apply(cost, (reader, rows))
+                training, scoring, memory = pool.apply(cost, (classifier, rows))
                 times = f"{duration(training)} | {duration(scoring)}"
-                print(f"| `scae-{reader}` | {rows:,} | {times} | {memory:.0f} MiB |", flush=True)
+                print(
+                    f"| `scae-{classifier}` | {rows:,} | {times} | {memory:.0f} MiB |", flush=True
+                )
 
 
 if __name__ == "__main__":

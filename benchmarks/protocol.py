@@ -29,7 +29,7 @@ from hedgerow.detectors.settings import Settings
 from hedgerow.threat.attacks.coordinate import coordinate_descent
 from hedgerow.threat.bracket import attack_once
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import Oracle, Target
+from hedgerow.threat.oracle import Oracle
 
 SEED, EXPLAINED_ROWS, NOISE_RUNS = 42, 1_200, 15
 
@@ -53,12 +53,10 @@ def our_audit(path):
 def paper_queries(model, trial):
     """Algorithm 1's queries on 2,000 flows, with three attack seeds and the paper's budgets."""
     test, rng = trial.split.test, np.random.default_rng(SEED)
-    frame = test.frame.filter(test.attack & (model.scores(test.frame) >= model.threshold))
+    frame = test.frame.filter(test.attack & model.judge(test.frame).alert)
     cohort = Cohort(trial.job.policies[0], frame.sample(2_000, seed=SEED))
     rows, total = np.tile(np.arange(2_000), 3), 0
-    oracle = Oracle(
-        cohort, Target(model.scores, model.threshold), rows, model.scores(cohort.frame)[rows]
-    )
+    oracle = Oracle(cohort, model, rows, model.judge(cohort.frame).score[rows])
     for budget in (0.2, 0.5, 0.8):
         attack_once(coordinate_descent, oracle, budget, np.ones(len(rows), bool), None, rng)
         total += int(oracle.queries.sum())
@@ -77,7 +75,7 @@ def plain_stages(model, trial, searched_trees):
 
     sample = Examples.of(x[:TRAINED_ROWS], fit.attack[:TRAINED_ROWS], np.ones(TRAINED_ROWS), CPU)
     trained = measure(lambda: epoch(Plain, sample), repeats=2, budget=10)
-    yield "CNN training", trained.per(TRAINED_ROWS).seconds, len(fit) * scorer.facts()["epochs"]
+    yield "CNN training", trained.per(TRAINED_ROWS).seconds, len(fit) * scorer.facts().epochs
     search = measure(
         lambda: sklearn_forest(25).fit(latents, fit.attack).predict(held_latents), budget=6
     )
@@ -112,7 +110,7 @@ def main():
     hedgerow.audit(path, detectors="cnn-iwho-rf", policies="paper", quick=True)  # compiles
     ours, model, searched_trees = our_audit(path)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    request = Request(["forest"], ["paper"], None, None, None, [SEED], None, Settings())
+    request = Request(Settings(), [(None, "forest")], ["paper"], seeds=[SEED])
     trial = Trial(prepare(hedgerow.read_flows(path), request).plan, SEED)
     print(
         "\n### The plain protocol, extrapolated\n\n| stage | each | times | total |\n"

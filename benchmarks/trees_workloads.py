@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 from benchmarks.harness import data_file
-from hedgerow.threads import thread_count
+from hedgerow.core.threads import thread_count
 
 THREADS = thread_count()
 TIMING_COLUMNS = ["dur", "sinpkt", "dinpkt", "sjit", "djit", "synack", "ackdat", "tcprtt"]

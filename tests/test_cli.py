@@ -26,7 +26,7 @@ def test_inspect_explains_and_writes_a_profile(cli, farm, tmp_path):
     assert "Policy padding: sets duration (up only)" in shown
     assert "[red]\\x1b[2Jx" in shown
     assert "3,000 rows" in cli("inspect", path, "--profile", tmp_path / "mine.toml").stdout
-    assert "exists and differs" in cli("inspect", path, "--write-profile", path, expect=2).stderr
+    assert "is also an input" in cli("inspect", path, "--write-profile", path, expect=2).stderr
 
 
 def test_train_then_score_to_stdout_and_from_stdin(cli, farm_csv, tmp_path):

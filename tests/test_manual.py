@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hedgerow
-from hedgerow.detectors.catalogue import DEFAULT_AUDIT, LAYERS, RECIPES
+from hedgerow.detectors.registry import DETECTORS
 from hedgerow.flows.profile import profile_names
 
 ROOT = Path(__file__).parents[1]
@@ -24,7 +24,9 @@ def folder(farm, tmp_path, monkeypatch):
 def test_the_demo_audits_every_default_detector(shell, tmp_path):
     assert "Simulated data" in shell("hedgerow demo", tmp_path)
     results = json.loads((tmp_path / "hedgerow-demo" / "results.json").read_text())
-    assert [verdict["detector"] for verdict in results["verdicts"]] == list(DEFAULT_AUDIT)
+    assert [verdict["detector"] for verdict in results["verdicts"]] == [
+        name for name, one in DETECTORS.items() if one.audited_by_default
+    ]
     assert all(0.3 < verdict["mcc"] < 0.99 for verdict in results["verdicts"])
     assert "faithfulness" not in json.dumps(results["runs"])
     page = (tmp_path / "hedgerow-demo" / "report.html").read_text()
@@ -62,7 +64,7 @@ def test_the_example_profile(blocks, folder):
 
 
 def test_every_detector_and_profile_is_listed():
-    for page, names in (("commands", [*RECIPES, *LAYERS]), ("profiles", profile_names())):
+    for page, names in (("commands", DETECTORS), ("profiles", profile_names())):
         text = (ROOT / "docs" / f"{page}.md").read_text()
         assert [name for name in names if f"`{name}`" not in text] == []
 

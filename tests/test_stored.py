@@ -1,6 +1,7 @@
 """Files that release 0.1.0 wrote from simulated flows. Later releases must open them unchanged."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -8,7 +9,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import hedgerow
-from hedgerow.report.report import Report
 
 STORED = Path(__file__).parent / "stored"
 
@@ -34,7 +34,21 @@ def test_a_profile_still_reads_its_table():
     assert (len(flows.features), list(flows.profile.policies)) == (10, ["padding"])
 
 
-def test_results_still_make_a_report(tmp_path):
+def test_results_open_whole_and_still_make_a_report(tmp_path):
     results = json.loads((STORED / "results.json").read_text())
-    Report(results, {}).save(tmp_path)
+    report = hedgerow.load_report(STORED)
+    assert report.results == results
+    report.save(tmp_path)
     assert results["verdicts"][0]["weakness"][:30] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.hedge")), ids=lambda path: path.stem)
+def test_a_model_is_saved_again_with_nothing_lost(path, tmp_path):
+    def contents(file):
+        with zipfile.ZipFile(file) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        del members["checksum"]
+        return members | {"manifest.json": json.loads(members["manifest.json"])["model"]}
+
+    hedgerow.load(path).save(tmp_path / "again.hedge")
+    assert contents(tmp_path / "again.hedge") == contents(path)

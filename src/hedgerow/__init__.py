@@ -2,14 +2,23 @@
 
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.errors import InputError
-from hedgerow.progress import show_progress
+from hedgerow.core.errors import InputError
+from hedgerow.core.progress import show_progress
 from hedgerow.version import __version__
 
 if TYPE_CHECKING:
-    from hedgerow.api import audit, load, read_flows, train
+    from hedgerow.api import audit, load, load_report, read_flows, train
 
-__all__ = ["InputError", "__version__", "audit", "load", "read_flows", "show_progress", "train"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "audit",
+    "load",
+    "load_report",
+    "read_flows",
+    "show_progress",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,13 @@
-"""The Python interface: read_flows, train, audit and load."""
+"""The Python interface: read_flows, train, audit, load and load_report."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.detectors.archive import read_archive
-from hedgerow.detectors.contract import Model
-from hedgerow.errors import InputError
+from hedgerow.detectors.registry import load_model
 from hedgerow.flows.dataset import Flows, as_flows
-from hedgerow.progress import log
+from hedgerow.model.contract import Model
 
 if TYPE_CHECKING:
     from hedgerow.report.report import Report
@@ -29,6 +27,10 @@ def read_flows(
     """Flows from a path, a glob, a folder, a list of those, or a Polars or pandas frame.
 
     The options are those of the command line. `benign` is one label value or a list.
+
+    >>> flows = hedgerow.read_flows("flows.csv", label="label", benign="Benign")
+    >>> len(flows), flows.features["duration"]
+    (3000, 'number')
     """
     return Flows(
         source.table if isinstance(source, Flows) else source,
@@ -41,9 +43,12 @@ def read_flows(
 
 
 def load(path: Name) -> Model:
-    """A model that `save`, `hedgerow train` or an audit wrote."""
-    model: Model = read_archive(Path(path), Model)
-    return model
+    """A model that `save`, `hedgerow train` or an audit wrote.
+
+    >>> hedgerow.load("farm.hedge")
+    <Model 'layered' on 10 columns>
+    """
+    return load_model(Path(path))
 
 
 def _as_list(given: Any) -> list[Any]:
@@ -67,46 +72,24 @@ def train(
     """A detector fitted on all of the flows: `layered`, or `novelty` if none is labelled.
 
     `local_net` tells `novelty` which addresses are devices. The default is the private ranges.
+
+    >>> hedgerow.train("flows.csv", detector="booster", quick=True)
+    <Model 'booster' on 10 columns>
     """
-    from hedgerow.detectors.booster import why_not_hardened
-    from hedgerow.detectors.card import Card
-    from hedgerow.detectors.catalogue import require_detector
-    from hedgerow.detectors.contract import Job
-    from hedgerow.detectors.novelty.training import suits_novelty, train_novelty
     from hedgerow.detectors.settings import Settings, require_seed
-    from hedgerow.detectors.training import fit_model, report_on_held_rows
-    from hedgerow.flows.census import take_census
-    from hedgerow.flows.roles import training_roles
-    from hedgerow.threat.policy import bind_policies, choose_policies
+    from hedgerow.detectors.training import train_model
 
     flows = as_flows(flows)
     require_seed(seed)
-    chosen = Settings.of(
-        quick=quick, changes={"max_fpr": max_fpr, "device": device, **(settings or {})}
+    changes = {"max_fpr": max_fpr, "device": device, **(settings or {})}
+    return train_model(
+        flows,
+        detector,
+        policies=_as_list(policies),
+        local_net=_as_list(local_net or None),
+        seed=seed,
+        settings=Settings.of(quick=quick, changes=changes),
     )
-    if detector == "novelty" or (detector is None and suits_novelty(flows)):
-        if policies:
-            raise InputError("novelty takes no --policy; policies are for labelled detectors.")
-        return train_novelty(flows, max_fpr=chosen.max_fpr, local_net=local_net, seed=seed)
-    if local_net:
-        raise InputError("--local-net is for novelty; add --detector novelty, or leave it out.")
-    if detector is not None:
-        require_detector(detector)
-    specs = choose_policies(flows, _as_list(policies))
-    census = take_census(flows)
-    for note in census.notes():
-        log.warning(note)
-    roles = training_roles(census.rows.merged(), seed, chosen.fit_rows)
-    if len(roles.fit) >= chosen.fit_rows:
-        log.warning(f"Fitting on a stratified sample of {len(roles.fit):,} distinct flows.")
-    bound = bind_policies(specs, roles.fit.frame, flows.features, flows.profile.units)
-    job = Job(roles, flows.features, bound, chosen, seed)
-    if detector is None and (why := why_not_hardened(job)):
-        log.warning(f"Building booster, which has no proof against evasion: {why}.")
-        detector = "booster"
-    model = fit_model(detector or "layered", job, Card.of(flows, flows.features, seed))
-    report_on_held_rows(model, job)
-    return model
 
 
 def audit(
@@ -133,41 +116,50 @@ def audit(
     Each of `detectors` is a built-in name, a model file, an estimator (refitted for each seed),
     a fitted model, or a function from a frame to scores. A dict gives them names.
     With `out`, the report is saved there, and an interrupted audit resumes.
+
+    >>> report = hedgerow.audit("flows.csv", detectors="booster", quick=True, require="fpr<=0.1")
+    >>> report.passed
+    True
     """
-    from hedgerow.auditing.conduct import conduct
+    from hedgerow.auditing.audit import Audit, run_audit
+    from hedgerow.auditing.checkpoints import checkpoints_in
     from hedgerow.auditing.plan import Request
     from hedgerow.detectors.settings import Settings
     from hedgerow.report.folder import Folder
     from hedgerow.report.report import PAGE, RESULTS, Report
 
-    def claim(models: list[str]) -> Path | None:
-        if out is None:
-            return None
-        (folder := Folder(Path(out))).claim([PAGE, RESULTS, *models])
-        return folder.resume
-
     changes = {"max_fpr": max_fpr, "device": device, **(settings or {})}
     request = Request(
-        detectors=list(detectors.items())
+        Settings.of(quick=quick, changes=changes),
+        detectors=[(str(name), given) for name, given in detectors.items()]
         if isinstance(detectors, Mapping)
-        else _as_list(detectors),
+        else [(None, given) for given in _as_list(detectors)],
         policies=_as_list(policies),
         test=test,
         split_by=split_by,
         split_time=split_time,
         seeds=_as_list(seeds),
         threshold=threshold,
-        settings=Settings.of(quick=quick, changes=changes),
-    )
-    results, models = conduct(
-        as_flows(flows),
-        request,
         require=_as_list(require),
-        local_net=_as_list(local_net),
-        scheduler=scheduler,
-        claim=claim,
+        local_net=_as_list(local_net or None),
     )
-    report = Report(results, models)
-    if out is not None:
+    ready = Audit(as_flows(flows), request)
+    if out is None:
+        return Report(*run_audit(ready, None, scheduler))
+    (folder := Folder(Path(out))).claim([PAGE, RESULTS, *ready.model_files])
+    with checkpoints_in(folder.resume, ready.plan, ready.names) as kept:
+        report = Report(*run_audit(ready, kept, scheduler))
         report.save(out)
     return report
+
+
+def load_report(folder: Name) -> "Report":
+    """The report that an audit saved in this folder. The path of its results.json will do too.
+
+    >>> report = hedgerow.load_report("audit")
+    >>> [verdict.detector for verdict in report.typed_results.verdicts]
+    ['booster']
+    """
+    from hedgerow.report.report import Report
+
+    return Report.load(Path(folder))

@@ -215,3 +215,45 @@ def test_what_cannot_be_audited_is_refused(tmp_path, small):
     for message, detector in refused.items():
         with pytest.raises(InputError, match=message):
             hedgerow.audit(TRAIN, detectors=[detector], **small)
+
+
+def test_a_dict_names_built_in_detectors_and_files(tmp_path, small, means):
+    hedgerow.train(TRAIN, detector="booster", **small).save(path := tmp_path / "m.hedge")
+    named = {"mine": "booster", "as-path": path, "as-text": str(path), "booster": "forest"}
+    report = hedgerow.audit(TRAIN, test=TEST, detectors=named, out=tmp_path / "out", **small)
+    assert [one["name"] for one in report.results["detectors"]] == list(named)
+    assert means(report, "as-path", "clean", "f1") == means(report, "as-text", "clean", "f1")
+    assert [report.model(name).detector for name in ("mine", "booster")] == ["booster", "forest"]
+
+
+@pytest.mark.parametrize("rename", [{}, {"orig_pkts": "src_pkts", "resp_pkts": "dst_pkts"}])
+def test_a_saved_portable_model_is_audited_on_any_table_that_it_scores(farm, small, means, rename):
+    model = hedgerow.train(hedgerow.read_flows(farm, profile="portable"), **small)
+    test = simulate_farm(800, seed=9).rename(rename)
+    report = hedgerow.audit(farm.rename(rename), test=test, detectors={"it": model}, **small)
+    expected = f1_score(test["label"] == "Malicious", model.score(test)["alert"])
+    assert means(report, "it", "clean", "f1_rows") == [pytest.approx(expected)]
+
+
+def test_a_test_table_keeps_its_own_reading_options(farm, small, means):
+    plain = simulate_farm(600, seed=9).drop("detailed-label")
+    other = plain.select(pl.exclude("label"), truth=pl.col("label").replace({"Benign": "fine"}))
+    own = hedgerow.read_flows(other, label="truth", benign="fine")
+    one, two = (hedgerow.audit(farm, test=t, detectors="booster", **small) for t in (plain, own))
+    assert means(one, "booster", "clean", "f1") == means(two, "booster", "clean", "f1")
+
+
+def test_a_pipeline_that_fails_on_its_columns_is_not_fitted_on_others(farm, small):
+    by_position = make_column_transformer((StandardScaler(), [0, 1]))
+    with pytest.raises(InputError, match="could not be fitted on the flow columns"):
+        hedgerow.audit(farm, detectors=make_pipeline(by_position, LogisticRegression()), **small)
+
+
+def test_trees_are_known_by_their_type_and_not_their_name(farm, small, means):
+    class Mine(RandomForestClassifier): ...
+
+    class NoForest(LogisticRegression): ...
+
+    report = hedgerow.audit(farm, detectors=[Mine(5), NoForest()], **small)
+    assert means(report, "Mine", "evasion", "asr_upper")
+    assert not report.results["runs"][1]["stages"]["clean"]["notes"]

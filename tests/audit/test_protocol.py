@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,12 @@ from sklearn.metrics import f1_score
 import hedgerow
 from hedgerow import InputError
 from hedgerow.auditing import trial
-from hedgerow.auditing.requirements import Rule
+from hedgerow.auditing.facts import SplitFacts
+from hedgerow.auditing.requirements import Requirement
+from hedgerow.auditing.results import Run
+from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.flows.census import take_census
+from hedgerow.flows.roles import split_at_random
 from hedgerow.flows.simulate import simulate_farm
 
 PROMISED = {
@@ -155,29 +161,31 @@ def test_grouped_and_temporal_splits_run(farm, small, split):
     ],
 )
 def test_rules(audited, rule, passed):
-    assert [one["passed"] for one in Rule.parse(rule).check(audited[0].results["runs"])] == passed
+    assert [
+        one.passed for one in Requirement.parse(rule).check(audited[0].typed_results.runs)
+    ] == passed
 
 
 def test_a_rule_takes_the_worst_seed(audited, means):
     mean = means(audited[0], "booster", "clean", "f1")[0]
     for rule in (f"booster:f1>={mean}", f"booster:f1<={mean}"):
-        assert not Rule.parse(rule).check(audited[0].results["runs"])[0]["passed"]
+        assert not Requirement.parse(rule).check(audited[0].typed_results.runs)[0].passed
     with pytest.raises(InputError, match="Cannot read the rule"):
-        Rule.parse("f1 > 0.9")
+        Requirement.parse("f1 > 0.9")
 
 
 def test_an_interrupted_audit_resumes_unless_something_changed(farm, small, tmp_path, monkeypatch):
-    fits, fit, noise = [], trial.Trial.fit, trial.STAGES["noise"]
+    fits, fit, noise = [], trial.Trial.fit, STAGES["noise"]
     monkeypatch.setattr(trial.Trial, "fit", lambda *given: fits.append(1) or fit(*given))
 
     def interrupt(_case):
         raise KeyboardInterrupt
 
     def fits_after_interruption(flows, **changes):
-        monkeypatch.setitem(trial.STAGES, "noise", interrupt)
+        monkeypatch.setitem(STAGES, "noise", replace(noise, assess=interrupt))
         with pytest.raises(KeyboardInterrupt):
             hedgerow.audit(farm, detectors="hardened", out=tmp_path, **small)
-        monkeypatch.setitem(trial.STAGES, "noise", noise)
+        monkeypatch.setitem(STAGES, "noise", noise)
         fits.clear()
         report = hedgerow.audit(flows, detectors="hardened", out=tmp_path, **small, **changes)
         return len(fits), report.summary
@@ -195,9 +203,17 @@ def test_a_rule_over_all_policies_fails_if_one_has_no_value():
         {"policy": "header", "level": 1.0, "metric": "asr_upper", "value": 0.0},
         {"policy": "padding", "level": 1.0, "metric": "asr", "value": 1.0},
     ]
-    runs = [{"detector": "mine", "seed": 1, "stages": {"evasion": {"metrics": metrics}}}]
-    assert not Rule.parse("asr_upper<=0").check(runs)[0]["passed"]
-    assert Rule.parse("asr_upper@header<=0").check(runs)[0]["passed"]
+    runs = [
+        Run(
+            detector="mine",
+            seed=1,
+            model=None,
+            fit_seconds=0,
+            stages={"evasion": {"metrics": metrics}},
+        )
+    ]
+    assert not Requirement.parse("asr_upper<=0").check(runs)[0].passed
+    assert Requirement.parse("asr_upper@header<=0").check(runs)[0].passed
 
 
 def test_a_test_table_with_no_classes_gets_no_class_figures(farm, small, means):
@@ -205,3 +221,51 @@ def test_a_test_table_with_no_classes_gets_no_class_figures(farm, small, means):
     report = hedgerow.audit(farm, test=test, detectors="booster", **small)
     assert means(report, "booster", "clean", "macro_f1")[0] > 0.85
     assert not means(report, "booster", "clean", "class_accuracy")
+
+
+def test_two_audits_into_one_folder_keep_each_others_stages(farm, small, tmp_path, monkeypatch):
+    fits, fit, noise = [], trial.Trial.fit, STAGES["noise"]
+    monkeypatch.setattr(trial.Trial, "fit", lambda *given: fits.append(1) or fit(*given))
+
+    def audit_another_then_stop(_case):
+        monkeypatch.setitem(STAGES, "noise", noise)
+        hedgerow.audit(farm, detectors=["booster", "forest"], out=tmp_path, **small)
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(STAGES, "noise", replace(noise, assess=audit_another_then_stop))
+    with pytest.raises(KeyboardInterrupt):
+        hedgerow.audit(farm, detectors="booster", out=tmp_path, **small)
+    fits.clear()
+    assert hedgerow.audit(farm, detectors="booster", out=tmp_path, **small).model("booster")
+    assert not fits
+
+
+def test_overlaps_are_counted_and_not_assumed(audited, farm):
+    assert [split["overlaps_remaining"] for split in audited[0].results["splits"]] == [0, 0]
+    split = split_at_random(take_census(hedgerow.read_flows(farm)).rows, 0)
+    leaky = replace(split, test=split.test.joined(split.training.fit.take(np.arange(7))))
+    assert SplitFacts.of(0, leaky).overlaps_remaining == 7
+
+
+def test_a_saved_report_is_loaded_whole(audited, tmp_path):
+    report, out = audited
+    loaded = hedgerow.load_report(out)
+    assert loaded.typed_results == report.typed_results
+    assert loaded.results == json.loads((out / "results.json").read_text())
+    loaded.save(tmp_path)
+    for name in ("report.html", "results.json", "models/layered-2.hedge"):
+        assert (tmp_path / name).read_bytes() == (out / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:500], "is cut short"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "upgrade Hedgerow"),
+        (lambda text: text.replace('"models/', '"../'), r"not valid at 'runs\.0\.model'"),
+    ],
+)
+def test_damaged_results_are_refused(audited, tmp_path, change, message):
+    (tmp_path / "results.json").write_text(change((audited[1] / "results.json").read_text()))
+    with pytest.raises(InputError, match=message):
+        hedgerow.load_report(tmp_path)

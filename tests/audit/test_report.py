@@ -70,7 +70,7 @@ def test_only_an_audits_own_files_are_replaced(audited, tmp_path):
 
     (other := tmp_path / "other").mkdir()
     (other / "report.html").write_text("mine")
-    with pytest.raises(InputError, match=r"already holds 'report\.html'"):
+    with pytest.raises(InputError, match=r"report\.html exists and is not a file that an audit"):
         report.save(other)
     assert [path.read_text() for path in other.iterdir()] == ["mine"]
 

@@ -8,8 +8,9 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.calibration import _sigmoid_calibration, calibration_curve
 
-from hedgerow.detectors.calibration import Sigmoid, best_f1_threshold, steady_threshold
-from hedgerow.stages.metrics import binary_metrics, wilson_interval
+from hedgerow.auditing.stages.metrics import binary_metrics, wilson_interval
+from hedgerow.model.calibration import Sigmoid
+from hedgerow.model.thresholds import best_f1_threshold, steady_threshold
 
 
 def sample(seed, rows=300):

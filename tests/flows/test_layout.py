@@ -94,18 +94,18 @@ def test_binary_labels_in_any_spelling(spelt):
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        ({"label": ["red", "green"]}, {}, "pass --benign with one of 'green', 'red'"),
+        ({"label": ["red", "green"]}, {}, "benign=...\\) with one of 'green', 'red'"),
         ({"label": [0, 1, 4]}, {}, "which value of 'label' is benign"),
         ({"label": ["benign", "<b>benign</b>", "dos"]}, {}, "name each benign value"),
         ({"label": [-1, 1]}, {}, "which value of 'label' is benign"),
         (
             {"label": [0, 1], "is_attack": [1, 1]},
             {},
-            "'label', 'is_attack'; choose one with --label",
+            "'label', 'is_attack'; choose one with read_flows",
         ),
-        ({"colour": ["red", "green"]}, {}, "no label column; name one with --label"),
+        ({"colour": ["red", "green"]}, {}, "no label column; name one with read_flows"),
         ({"label": ["red", "green"]}, {"benign": "blue"}, "No row has 'blue'"),
-        ({"label": [0, 1]}, {"label": "verdict"}, "--label names 'verdict'"),
+        ({"label": [0, 1]}, {"label": "verdict"}, "names 'verdict'"),
     ],
 )
 def test_ambiguous_labels_stop_with_the_fix(labels, options, message):

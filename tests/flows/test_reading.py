@@ -13,9 +13,9 @@ from polars.testing import assert_frame_equal
 import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.census import take_census
-from hedgerow.flows.readers import streams
-from hedgerow.flows.readers.delimited import read_delimited
 from hedgerow.flows.values import as_seconds
+from hedgerow.readers import streams
+from hedgerow.readers.delimited import read_delimited
 
 LINES = ["duration,bytes,proto,label", "0.5,1200,tcp,benign", "12.25,80,udp,scan", ",7,tcp,benign"]
 CLEAN = "\n".join(LINES) + "\n"

@@ -12,7 +12,7 @@ import hedgerow
 from hedgerow import InputError
 from hedgerow.flows import roles
 from hedgerow.flows.census import take_census
-from hedgerow.flows.readers import typed
+from hedgerow.readers import typed
 
 
 def table(seed, rows=3_000):
@@ -52,12 +52,16 @@ def test_a_capped_census_still_counts_everything_and_keeps_rare_classes(monkeypa
     assert (capped.distinct_rows, capped.class_rows) == (whole.distinct_rows, whole.class_rows)
     assert len(capped.rows) < 240
     assert capped.kept_cap == 200
-    assert (capped.rows.kind == 2).sum() == (whole.rows.kind == 2).sum()
+    assert (capped.rows.class_index == 2).sum() == (whole.rows.class_index == 2).sum()
     true_counts = dict(
-        zip(zip(whole.rows.vector, whole.rows.kind, strict=True), whole.rows.count, strict=True)
+        zip(
+            zip(whole.rows.feature_hash, whole.rows.class_index, strict=True),
+            whole.rows.count,
+            strict=True,
+        )
     )
     for vector, kind, count in zip(
-        capped.rows.vector, capped.rows.kind, capped.rows.count, strict=True
+        capped.rows.feature_hash, capped.rows.class_index, capped.rows.count, strict=True
     ):
         assert true_counts[vector, kind] == count
 
@@ -96,7 +100,7 @@ def test_a_sample_keeps_rare_classes_and_common_flows():
     rows = census_of(table(2, 20_000)).rows
     sample = roles.stratified_sample(rows, 100, np.random.default_rng(0))
     assert len(sample) == 100
-    assert (sample.kind == 2).sum() == (rows.kind == 2).sum()
+    assert (sample.class_index == 2).sum() == (rows.class_index == 2).sum()
     assert sample.count.max() == rows.count.max()
 
 

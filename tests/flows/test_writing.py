@@ -20,10 +20,10 @@ READERS = {
 
 @pytest.mark.parametrize("name", READERS)
 def test_each_format_holds_every_batch(tmp_path, name):
-    write_frames(PARTS[:1], tmp_path / name)
-    assert write_frames(iter(PARTS), tmp_path / name) == 3
+    write_frames(PARTS[:1], tmp_path / name, "score")
+    assert write_frames(iter(PARTS), tmp_path / name, "score") == 3
     assert READERS[name](tmp_path / name).equals(pl.concat(PARTS))
-    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert {path.name for path in tmp_path.iterdir()} == {name, ".hedgerow"}
 
 
 def test_formulas_and_control_codes_are_defused():
@@ -38,20 +38,20 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, failure):
         yield PARTS[0]
         raise failure
 
-    (out := tmp_path / "out.csv").write_text("a,b\n1,earlier")
+    write_frames(PARTS[1:], out := tmp_path / "out.csv", "score")
     with pytest.raises(type(failure)):
-        write_frames(frames(), out)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["a,b\n1,earlier"]
+        write_frames(frames(), out, "score")
+    assert [path.read_text() for path in tmp_path.iterdir() if path.is_file()] == ["a,b\n3.0,z\n"]
 
 
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(InputError, match="Cannot tell a format"):
-        write_frames(PARTS, tmp_path / "out.docx")
+        write_frames(PARTS, tmp_path / "out.docx", "score")
 
 
 @pytest.mark.parametrize("name", READERS)
 def test_someone_elses_file_is_not_replaced(tmp_path, name):
     (out := tmp_path / name).write_text("field,crop\nnorth,barley\n")
-    with pytest.raises(InputError, match="not this command's output"):
-        write_frames(PARTS, out)
+    with pytest.raises(InputError, match="is not a table that `hedgerow score` wrote"):
+        write_frames(PARTS, out, "score")
     assert "barley" in out.read_text()

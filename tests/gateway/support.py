@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 
 import polars as pl
 
-from hedgerow.flows.readers.zeek import STANDARD
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.metrics import Tally
-from hedgerow.gateway.watcher import Orders, Watcher
+from hedgerow.gateway.metrics import Metrics
+from hedgerow.gateway.watcher import Watcher, WatchOptions
+from hedgerow.readers.zeek import STANDARD
 
 START, DAY = 1_700_000_000.0, 86_400
 LATER = START + 2 * DAY
@@ -121,12 +121,12 @@ class Collected(Sink):
 class Watch(ExitStack):
     """Leaving the block without `finish` is a crash: nothing more is stored."""
 
-    def __init__(self, model, source, *sinks, **orders):
+    def __init__(self, model, source, *sinks, **options):
         super().__init__()
-        self.out, self.tally = Collected(), Tally()
+        self.out, self.metrics = Collected(), Metrics()
         with ExitStack() as stack:
-            orders = Orders(model, str(source), **orders)
-            self.watcher = Watcher(orders, [self.out, *sinks], self.tally, stack)
+            options = WatchOptions(model, str(source), **options)
+            self.watcher = Watcher(options, [self.out, *sinks], self.metrics, stack)
             self.enter_context(stack.pop_all())
 
     def catch_up(self):
@@ -140,8 +140,8 @@ class Watch(ExitStack):
         return self.out.records
 
 
-def once(model, source, *sinks, **orders):
-    with Watch(model, source, *sinks, once=True, **orders) as watch:
+def once(model, source, *sinks, **options):
+    with Watch(model, source, *sinks, once=True, **options) as watch:
         watch.watcher.run()
     return watch
 

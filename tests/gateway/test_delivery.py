@@ -31,7 +31,7 @@ from hedgerow.gateway import watcher
 from hedgerow.gateway.delivery import sinks
 from hedgerow.gateway.delivery.mqtt import MqttSink
 from hedgerow.gateway.delivery.sinks import JsonLinesSink, SyslogSink
-from hedgerow.gateway.metrics import serving
+from hedgerow.gateway.metrics import serving, total
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
 needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
@@ -122,7 +122,7 @@ def test_tls_checks_the_broker_and_the_broker_checks_the_password(
         monkeypatch.setenv("HEDGEROW_MQTT_PASSWORD", "s3:cret")
         for credentials in (right, None):
             with closing(MqttSink(url, credentials, cert, None)) as sink:
-                assert once(model, log, sink).tally.total("delivered_total") == 4
+                assert total(once(model, log, sink).metrics.delivered) == 4
     assert "s3:cret" not in caplog.text
 
 
@@ -142,13 +142,13 @@ def test_a_bad_broker_address_is_refused(url, message):
 
 
 def test_an_overflow_is_counted_and_reported(model, log, tmp_path):
-    sink, orders = Collected("mqtt", away=True), {"state": tmp_path / "state", "queue_limit": 4}
+    sink, options = Collected("mqtt", away=True), {"state": tmp_path / "state", "queue_limit": 4}
     append(log, lines(*map(telnet, range(5))))
-    with Watch(model, log, sink, **orders) as watch:
+    with Watch(model, log, sink, **options) as watch:
         everything = watch.catch_up()
-        assert watch.tally.total("dropped_total") == 5
+        assert total(watch.metrics.dropped) == 5
     sink.away = False
-    with Watch(model, log, sink, **orders) as watch:
+    with Watch(model, log, sink, **options) as watch:
         watch.catch_up()
     assert sink.records[:4] == everything[-4:]
     assert having("queue-overflow", sink.records)[0]["hedgerow"] == {"sink": "mqtt", "dropped": 5}
@@ -188,13 +188,13 @@ def test_syslog_over_tcp_waits_for_its_server(monkeypatch):
 def test_out_appends_to_our_files_only(tmp_path):
     JsonLinesSink(out := write(tmp_path / "out", '{"@timestamp":"20')).send([(1, "{}")])
     assert out.read_text() == '{"@timestamp":"20\n{}\n'
-    with pytest.raises(InputError, match="something other than incidents"):
+    with pytest.raises(InputError, match="is not a file of Hedgerow's incidents"):
         JsonLinesSink(write(tmp_path / "notes", "my notes"))
 
 
 def test_metrics_are_served_on_loopback(model, log):
     append(log, lines(telnet(0), telnet(1)) + "junk\n")
-    with serving(once(model, log).tally, str(port := free_port())):
+    with serving(once(model, log).metrics, str(port := free_port())):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://127.0.0.1:{port}/metrics") as response:
             page = response.read().decode()

@@ -36,6 +36,7 @@ from gateway.support import (
 
 import hedgerow
 from hedgerow import InputError
+from hedgerow.gateway.metrics import total
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -97,17 +98,17 @@ def test_a_half_line_waits_and_a_malformed_one_is_counted(model, tmp_path, heade
     last, state = form(telnet(1)), tmp_path / "state"
     log = write(tmp_path / "log", header + form(telnet(0)) + junk + form(flow()) + last[:-9])
     first = once(model, log, state=state)
-    assert (first.tally.total("flows_total"), first.tally.total("malformed_lines_total")) == (2, 3)
+    assert (total(first.metrics.flows), total(first.metrics.malformed)) == (2, 3)
     append(log, last[-9:])
     second = once(model, log, state=state)
-    assert (len(ids(second.out.records)), second.tally.total("malformed_lines_total")) == (1, 0)
+    assert (len(ids(second.out.records)), total(second.metrics.malformed)) == (1, 0)
     assert once(model, log, state=state).out.records == []
 
 
 def test_an_endless_line_is_dropped(model, log):
     append(log, "x" * 5_000_000 + "\n" + lines(telnet(0))[:-1])
     watch = once(model, log)
-    assert (len(ids(watch.out.records)), watch.tally.total("malformed_lines_total")) == (1, 1)
+    assert (len(ids(watch.out.records)), total(watch.metrics.malformed)) == (1, 1)
 
 
 def test_a_burst_that_straddles_a_restart_is_one_incident(model, log, tmp_path):
@@ -143,16 +144,17 @@ def test_a_state_file_is_private_and_guarded(model, log, tmp_path):
         with pytest.raises(InputError, match="in use by another"):
             once(model, log, state=state)
     with closing(sqlite3.connect(state)) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="has state format 2"):
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="has state format 99"):
         once(model, log, state=state)
-    with pytest.raises(InputError, match="cannot be used as a state file"):
+    with pytest.raises(InputError, match="is not a Hedgerow state file"):
         once(model, log, state=write(tmp_path / "notes", "my notes"))
     assert (tmp_path / "notes").read_text() == "my notes"
 
 
-def test_the_stored_model_and_state_still_open(log, tmp_path):
-    state = write(tmp_path / "state", (STORED / "watch.state").read_bytes())
+@pytest.mark.parametrize("stored", ["watch.state", "watch-2.state"])
+def test_the_stored_model_and_state_still_open(log, tmp_path, stored):
+    state = write(tmp_path / "state", (STORED / stored).read_bytes())
     closed = having("closed", once(STORED / "novelty.hedge", log, state=state).out.records)
     assert [(one["source"]["ip"], one["hedgerow"]["flows"]) for one in closed] == [("10.0.0.3", 1)]
     scores = hedgerow.load(STORED / "novelty.hedge").score(frame([flow(), telnet(0)]))

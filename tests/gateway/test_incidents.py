@@ -27,9 +27,9 @@ from hedgerow import InputError
 from hedgerow.gateway import incidents
 
 
-def watched(model, log, flows, **orders):
+def watched(model, log, flows, **options):
     append(log, lines(*flows))
-    return once(model, log, **orders).out.records
+    return once(model, log, **options).out.records
 
 
 def test_an_incident_opens_and_closes_under_one_id(model, log):
@@ -132,7 +132,7 @@ def test_a_bad_allow_list_is_refused(model, log, tmp_path, rule, message):
 def test_a_reload_takes_a_good_model_and_keeps_the_old_one_otherwise(model, log, tmp_path):
     path = write(tmp_path / "live.hedge", model.read_bytes())
     with Watch(path, log) as watch:
-        write(path, "half a model")
+        write(path, model.read_bytes()[:500])
         watch.watcher.reload_asked = True
         append(log, lines(telnet(0)))
         assert [one["event"]["action"] for one in watch.catch_up()] == [
@@ -195,3 +195,12 @@ def test_real_attacks_become_a_few_incidents(real_data, tmp_path, name, fewest, 
     assert fewest <= len(closed) <= most
     assert trained.score(later)["alert"].filter(attack).sum() >= 0.95 * attack.sum()
     assert sum(one["hedgerow"]["flows"] for one in closed) >= 0.95 * attack.sum()
+
+
+def test_a_scan_is_no_drift_for_a_supervised_model(booster, farm, tmp_path):
+    scan = farm.filter(pl.col("detailed-label") == "scan", pl.col("conn_state") == "S0")
+    scan = scan.filter(hedgerow.load(booster).score(scan)["alert"])
+    pl.concat([farm.head(300), *[scan] * 40]).write_csv(path := tmp_path / "scan.csv")
+    records = once(booster, path).out.records
+    assert having("closed", records)
+    assert not having("drift", records)

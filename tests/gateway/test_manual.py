@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from gateway.support import HEADER, flow, lines, normal, telnet, write
 
-from hedgerow.gateway.metrics import METRICS
+from hedgerow.gateway.metrics import Metrics
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/gateway.md").read_text()
@@ -29,7 +29,9 @@ def test_the_walk_through_runs_and_prints_what_it_shows(blocks, shell, tmp_path)
 
 
 def test_the_page_names_every_metric():
-    assert [name for name, _, _ in METRICS if f"`{name}" not in PAGE] == []
+    names = [one.name.removeprefix("hedgerow_") for one in Metrics().registry.collect()]
+    assert names
+    assert [name for name in names if f"`{name}" not in PAGE] == []
 
 
 def test_the_units_command_runs(shell, model, log, tmp_path):

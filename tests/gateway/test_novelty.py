@@ -1,5 +1,6 @@
 import json
 import logging
+from hashlib import blake2b
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,7 @@ from polars.testing import assert_frame_equal
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.flows.readers import typed
-from hedgerow.stages.timeline import assess_novelty
+from hedgerow.readers import typed
 
 OUTSIDER, STRANGER = "203.0.113.9", "10.0.0.99"
 
@@ -102,7 +102,7 @@ def test_the_cut_of_batches_makes_no_difference(farm, monkeypatch):
 
     def run():
         model = hedgerow.train(dense.gather_every(9), detector="novelty", max_fpr=0.2)
-        return model.learnt, model.explain(dense)
+        return model.parameters, model.explain(dense)
 
     whole = run()
     monkeypatch.setattr(typed, "BATCH_CELLS", 19 * 173)
@@ -134,11 +134,11 @@ def test_training_lists_what_it_took_to_be_normal(caplog):
 
 def test_local_net_says_what_a_device_is():
     public = frame([flow(START, OUTSIDER, CLOUD)])
-    with pytest.raises(InputError, match="name the farm's own networks with --local-net"):
+    with pytest.raises(InputError, match="name the farm's own networks with local_net="):
         hedgerow.train(public)
     with pytest.raises(InputError, match="'farm' is not an address or a network"):
         hedgerow.train(public, local_net="farm")
-    assert list(hedgerow.train(public, local_net="203.0.113.0/24").learnt.baseline.devices) == [
+    assert list(hedgerow.train(public, local_net="203.0.113.0/24").parameters.baseline.devices) == [
         OUTSIDER
     ]
 
@@ -173,9 +173,72 @@ def test_the_audit_learns_only_from_the_earlier_half():
     benign = [one | {"label": "benign"} for one in normal()]
     attacks = [flow(ts, port=23, label="attack") for ts in (START + 9, START + DAY, START + DAY)]
     rows = frame([flow(START + DAY, port=80, label="benign"), *attacks, *benign])
-    model, findings = assess_novelty(hedgerow.read_flows(rows), max_fpr=None, local_net=())
-    metrics = {one["metric"]: one["value"] for one in findings.metrics}
-    assert findings.details["classes"]["alerts"] == [1, 2]
-    assert (metrics["fnr"], metrics["fpr"]) == (0, 1 / findings.details["classes"]["flows"][0])
-    assert model.detector == "novelty"
-    assert "10.0.0." not in json.dumps(vars(findings))
+    report = hedgerow.audit(rows, detectors="novelty")
+    (run,) = report.results["runs"]
+    clean = run["stages"]["clean"]
+    metrics, classes = (
+        {m["metric"]: m["value"] for m in clean["metrics"]},
+        clean["details"]["classes"],
+    )
+    assert classes["alerts"] == [1, 2]
+    assert (metrics["fnr"], metrics["fpr"]) == (0, 1 / classes["flows"][0])
+    assert report.model("novelty").detector == "novelty"
+    assert "10.0.0." not in json.dumps(report.results)
+
+
+def labelled(benign, attacks):
+    return frame(
+        [
+            *(one | {"label": "benign"} for one in benign),
+            *(one | {"label": "attack"} for one in attacks),
+        ]
+    )
+
+
+def judged_counts(report):
+    classes = report.results["runs"][0]["stages"]["clean"]["details"]["classes"]
+    return classes["flows"], classes["alerts"]
+
+
+def test_the_audit_honours_the_test_table_and_the_threshold(model):
+    training = labelled(normal(), [flow(START + 9, port=23)])
+    test = labelled(normal(LATER, 5), [flow(port=23), flow(sent=30_000), flow(port=22)])
+    for detector in ("novelty", model):
+        assert judged_counts(hedgerow.audit(training, test=test, detectors=detector)) == (
+            [20, 3],
+            [0, 3],
+        )
+        strict = hedgerow.audit(training, test=test, detectors=detector, threshold=0.7)
+        assert judged_counts(strict) == ([20, 3], [0, 2])
+    assert hedgerow.audit(training, test=test, detectors="novelty", threshold=0.7).model(
+        "novelty"
+    ).threshold == pytest.approx(0.7)
+
+
+def test_the_audit_honours_the_kind_of_split():
+    attacks = [flow(START + 600 * turn + 9, port=23) for turn in range(200)]
+    flows = labelled(normal(), attacks).with_columns(part=(pl.col("ts") - START) // 12_000)
+    for split in ({"split_time": "ts"}, {"split_by": "part"}):
+        assert judged_counts(hedgerow.audit(flows, detectors="novelty", **split))[0] == [240, 60]
+
+
+def test_the_state_holds_no_hash_that_a_library_may_change(novelty):
+    novelty.judge(
+        novelty.read(hedgerow.read_flows(frame([flow()])).first), state := novelty.new_state()
+    )
+    device, peer = (
+        int.from_bytes(blake2b(one.encode(), digest_size=8).digest(), "little")
+        for one in (PUMP, BROKER)
+    )
+    assert state.save()["known"] == [
+        [(device >> 3) + int(LATER // 15), 1, f"{1 << peer % 2048:x}", 0]
+    ]
+
+
+def test_the_rates_in_a_state_of_format_1_carry_on(novelty):
+    key = pl.Series([PUMP]).hash()[0] // 8 + int(LATER // 15)
+    state = novelty.new_state(
+        {"known": [[key, 69, "1", 0], [5, 1, "1", 0]], "unknown": [], "newcomers": {}}
+    )
+    verdicts = novelty.judge(novelty.read(hedgerow.read_flows(frame([flow()])).first), state)
+    assert "70 flows in a minute" in verdicts.explain(np.arange(1)).reasons[0]

@@ -11,10 +11,10 @@ from polars.testing import assert_frame_equal
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.flows.batch import Origin
 from hedgerow.flows.portable import portable_tables
-from hedgerow.flows.readers.jsonlines import JsonLines
-from hedgerow.flows.readers.zeek import ZeekText
+from hedgerow.readers.batch import Origin
+from hedgerow.readers.jsonlines import JsonLines
+from hedgerow.readers.zeek import ZeekText
 
 SYN, ACK, RST = 0x02, 0x10, 0x04
 PUMP, BROKER = ("10.0.0.3", 50_000), ("10.0.0.2", 1883)
@@ -180,7 +180,7 @@ def test_a_model_is_refused_a_source_that_lacks_its_columns(farm, booster, tmp_p
     eve = write(tmp_path / "eve.json", json_lines(event()))
     assert hedgerow.load(booster).score(eve).height == 1
     of_zeek = hedgerow.train(farm, detector="booster", quick=True, settings={"booster.trees": 3})
-    with pytest.raises(InputError, match=r"lacks the columns 'service', .*--profile portable"):
+    with pytest.raises(InputError, match=r"lacks the columns 'service', .*profile='portable'"):
         of_zeek.score(eve)
 
 

@@ -7,20 +7,20 @@ import torch
 from scipy.special import expit, rel_entr, softmax
 from sklearn.metrics import mutual_info_score
 
+from hedgerow.detectors.capsules.classifiers import Lstm, Mogrifier, make_classifier
 from hedgerow.detectors.capsules.encoders import sparsity_penalty
 from hedgerow.detectors.capsules.fitting import flow_weights, pretrain
 from hedgerow.detectors.capsules.mapping import FeatureMap, mutual_information
 from hedgerow.detectors.capsules.network import Pipeline
-from hedgerow.detectors.capsules.readers import Lstm, Mogrifier, make_reader
-from hedgerow.detectors.catalogue import RECIPES
 from hedgerow.detectors.networks.export import export
 from hedgerow.detectors.networks.loop import Examples, seeded
+from hedgerow.detectors.registry import CAPSULE_PIPELINES
 from hedgerow.detectors.settings import CapsuleSettings
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.rows import Rows
 
 CPU = torch.device("cpu")
-PIPELINES = [name for name, recipe in RECIPES.items() if recipe.fitter.endswith("fit_pipeline")]
+PIPELINES = list(CAPSULE_PIPELINES)
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,8 @@ def rows_of(columns, kind, count=1, vector=None):
 
 
 def test_the_agru_follows_equations_17_to_25():
-    reader, sequence = make_reader("agru", 3, 4, 5), torch.randn(1, 3, 4)
-    w = {name: value.numpy() for name, value in reader.state_dict().items()}
+    classifier, sequence = make_classifier("agru", 3, 4, 5), torch.randn(1, 3, 4)
+    w = {name: value.numpy() for name, value in classifier.state_dict().items()}
 
     def layer(name, *parts):
         return w[f"{name}.weight"] @ np.concatenate(parts) + w.get(f"{name}.bias", 0)
@@ -49,7 +49,7 @@ def test_the_agru_follows_equations_17_to_25():
         states.append(s)
     beta = softmax([np.tanh(layer("attention.score", state))[0] for state in states])
     expected = np.tanh(layer("attention.combine", beta @ states, s))
-    np.testing.assert_allclose(reader(sequence)[0].detach(), expected, atol=1e-6)
+    np.testing.assert_allclose(classifier(sequence)[0].detach(), expected, atol=1e-6)
 
 
 def test_the_lstm_equals_pytorchs_and_the_mogrifier_reduces_to_it():
@@ -91,7 +91,7 @@ def test_pretraining_reconstructs_and_the_penalty_makes_capsules_sparse():
 @pytest.mark.parametrize("inputs", [1, 7])
 def test_onnx_equals_pytorch_in_any_batch(name, inputs):
     x = torch.rand(45, inputs)
-    network = Pipeline(*RECIPES[name].arguments, x, 3, CapsuleSettings()).eval()
+    network = Pipeline(*CAPSULE_PIPELINES[name][:2], x, 3, CapsuleSettings()).eval()
     encode = export(network, inputs, "encode")
     classify = export(network, encode.width, "classify")
     logits = classify(encode(x.numpy()))
@@ -110,8 +110,8 @@ def test_the_papers_other_reading_trains_too(fit, farm):
     reading = {"loss": "mse", "scaling": "minmax", "encoder_layers": 0, "capsules": 5}
     changes = {f"scae__{key}": value for key, value in reading.items()}
     scorer = fit(farm, "scae-agru", scae__capsule_width=1, **changes).heads[0].scorer
-    assert scorer.encode.width == 5
-    losses = scorer.facts()["curves"]["train_loss"]
+    assert scorer.width == 5
+    losses = scorer.facts().curves["train_loss"]
     assert losses[-1] < losses[0] < 2
 
 

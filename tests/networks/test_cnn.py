@@ -9,9 +9,10 @@ import torch
 
 from hedgerow.detectors.cnn.fitting import exported
 from hedgerow.detectors.cnn.network import Cnn
-from hedgerow.detectors.cnn.windows import Windows
+from hedgerow.detectors.cnn.windows import InputWindows
 from hedgerow.detectors.networks.loop import seeded
 from hedgerow.flows.encoding import Encoder, NumberCode
+from hedgerow.model.scorer import Facts
 
 CPU = torch.device("cpu")
 SHAPES = [(40, 1, 1.0), (40, 2, 1.0), (33, 3, 0.5), (64, 8, 0.4), (50, 60, 0.05), (90, 30, 1.0)]
@@ -62,7 +63,7 @@ def test_a_training_step_equals_plain_pytorch(network, shape):
 def test_the_exported_scorer_equals_plain_pytorch(network, shape):
     frame = pl.DataFrame((x := table(*shape)).double().numpy(), orient="row")
     numbers = [NumberCode(name=name, fill=0) for name in frame.columns]
-    scorer = exported(network.eval(), Encoder(numbers=numbers, categories=[]), {})
+    scorer = exported(network.eval(), Encoder(numbers=numbers, categories=[]), Facts())
     expected = network(x).detach().numpy()
     np.testing.assert_allclose(scorer.latents(frame), expected[:, :-1], atol=1e-4)
     np.testing.assert_allclose(scorer.margin(frame), expected[:, -1], atol=1e-4)
@@ -74,7 +75,7 @@ def test_each_distinct_window_is_computed_once():
     padded = np.pad(x, ((0, 0), (3, 3)), constant_values=-1)
     every = np.lib.stride_tricks.sliding_window_view(padded, 7, axis=1).reshape(-1, 7)
     counts = np.unique(every, axis=0, return_counts=True)[1]
-    shares = Windows.of(x).shares
+    shares = InputWindows.of(x).shares
     np.testing.assert_allclose(np.sort(shares[shares > 0]) * x.size, np.sort(counts))
 
 
@@ -82,17 +83,17 @@ def test_the_forest_reads_only_the_selected_latents(trained, farm):
     model = trained("cnn-iwho-rf")
     scorer, frame = (
         model.heads[0].scorer,
-        farm.select(list(model.card.columns)).cast(model.card.dtypes),
+        farm.select(list(model.schema.columns)).cast(model.schema.dtypes),
     )
     view = scorer.latent_view()
     assert set(np.flatnonzero(view.forest.used_features)) <= set(view.selected)
-    assert scorer.facts()["selected_latents"] == len(view.selected) < 128
+    assert scorer.facts().selected_latents == len(view.selected) < 128
     np.testing.assert_array_equal(view.forest.margin(view.encode(frame)), scorer.margin(frame))
     assert len(trained("cnn-rf").heads[0].scorer.latent_view().selected) == 128
     assert trained("cnn").heads[0].scorer.latent_view() is None
 
 
 def test_a_capped_search_says_so(fit, trained, farm):
-    (note,) = fit(farm, "cnn-iwho-rf", search__rows=300).heads[0].scorer.facts()["notes"]
+    (note,) = fit(farm, "cnn-iwho-rf", search__rows=300).facts().notes
     assert "sample of 300 of" in note
-    assert trained("cnn-iwho-rf").heads[0].scorer.facts()["notes"] == []
+    assert trained("cnn-iwho-rf").facts().notes == []

@@ -1,9 +1,9 @@
 """What every network must do, and the loop that they share."""
 
-import pickle
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -11,30 +11,10 @@ import pytest
 import torch
 
 import hedgerow
-from hedgerow.detectors.networks.loop import Examples, Plan, seeded, train
+from hedgerow.detectors.networks.loop import Examples, Schedule, seeded, train
 
 NETWORKS = ["cnn", "cnn-iwho-rf", "scae-agru", "private"]
 CPU = torch.device("cpu")
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_scores_survive_saving_pickling_and_rebatching(name, trained, farm, tmp_path):
-    model = trained(name)
-    scores = model.score(farm)
-    model.save(tmp_path / "m.hedge")
-    assert hedgerow.load(tmp_path / "m.hedge").score(farm).equals(scores)
-    assert pickle.loads(pickle.dumps(model)).score(farm).equals(scores)
-    for rows in (slice(7, 8), slice(100, 433), slice(0)):
-        assert model.score(farm[rows])["score"].equals(scores["score"][rows])
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_extreme_flows_get_finite_scores(name, trained):
-    model = trained(name)
-    values = {"number": [1e30, -1e30, 1.7e308, 0.0, None], "category": ["?!", "", "x", "é", None]}
-    frame = pl.DataFrame({column: values[kind] for column, kind in model.card.columns.items()})
-    scores = model.scores(frame)
-    assert ((scores >= 0) & (scores <= 1)).all()
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -58,14 +38,14 @@ def test_training_is_seeded_silent_and_leaves_no_trace(name, fit, trained, farm,
     assert "".join(capfd.readouterr()).count("\n") == 0
     assert fit(farm, name, 1, device="cpu").score(farm).equals(same)
     assert not other.equals(same)
-    curves = trained(name).heads[0].scorer.facts()["curves"]
+    curves = trained(name).facts().curves
     assert {len(curve) for curve in curves.values()} == {3 if name == "cnn" else 8}
     assert len(curves) == 4
 
 
 def test_identifiers_can_be_kept(fit, farm):
     model = fit(hedgerow.read_flows(farm, keep_identifiers=True), "private")
-    assert "id.resp_p" in model.heads[0].scorer.facts()["selected_columns"]
+    assert "id.resp_p" in model.facts().selected_columns
     assert model.score(model.encode(farm)).height == farm.height
 
 
@@ -88,7 +68,7 @@ def test_cuda_without_a_gpu_is_refused(name, fit, farm, monkeypatch):
         fit(farm, name, device="cuda")
 
 
-def fitted_constant(targets, weights, watched, plan):
+def fitted_constant(targets, weights, validation, plan):
     """Fits one number by squared error."""
     network = torch.nn.Embedding.from_pretrained(torch.zeros(1, 1), freeze=False)
 
@@ -96,21 +76,21 @@ def fitted_constant(targets, weights, watched, plan):
         error = network.weight[0, 0] - batch.target
         return error**2, error.abs() < 0.5
 
-    fit, watched = (
+    fit, validation = (
         Examples.of(np.zeros((len(t), 1)), np.array(t), np.array(w), CPU)
-        for t, w in ((targets, weights), ([watched], [1]))
+        for t, w in ((targets, weights), ([validation], [1]))
     )
     with seeded(0, CPU, 1):
-        return train(network, objective, fit, watched, plan), network.weight.item()
+        return train(network, objective, fit, validation, plan), network.weight.item()
 
 
 def test_the_loop_minimises_the_weighted_loss():
-    _, value = fitted_constant([0, 4], [3, 1], 0, Plan("", 300, 2, 0.05))
+    _, value = fitted_constant([0, 4], [3, 1], 0, Schedule("", 300, 2, 0.05))
     assert value == pytest.approx(1, abs=0.02)
 
 
 def test_early_stopping_keeps_the_best_epoch():
-    curves, value = fitted_constant([9, 9], [1, 1], 1, Plan("", 50, 2, 0.25, patience=3))
+    curves, value = fitted_constant([9, 9], [1, 1], 1, Schedule("", 50, 2, 0.25, patience=3))
     losses = curves["validation_loss"]
     assert len(losses) == np.argmin(losses) + 1 + 3
     assert (value - 1) ** 2 == pytest.approx(min(losses), abs=1e-6)
@@ -118,4 +98,13 @@ def test_early_stopping_keeps_the_best_epoch():
 
 def test_divergence_is_reported():
     with pytest.raises(hedgerow.InputError, match="diverged"):
-        fitted_constant([9, 9], [1, 1], 1, Plan("", 5, 2, 1e30))
+        fitted_constant([9, 9], [1, 1], 1, Schedule("", 5, 2, 1e30))
+
+
+def test_threads_do_not_disturb_each_others_seeds(fit, farm):
+    def scores(seed):
+        return fit(farm[:600], "scae-agru", seed, scae__epochs=2).score(farm[:50])
+
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(scores, range(3)))
+    assert all(scores(seed).equals(found) for seed, found in enumerate(together))

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import hedgerow
-from hedgerow.detectors.networks.graph import Graph
+from hedgerow.detectors.networks.graph import OnnxGraph
 
 X = np.ones((3, 2), np.float32)
 
@@ -33,7 +33,7 @@ BRANCH = helper.make_graph([], "branch", [], [])
 
 
 def test_plain_arithmetic_runs():
-    np.testing.assert_array_equal(Graph(serialised([PRODUCT], [weights()]), 2)(X), 4 * X)
+    np.testing.assert_array_equal(OnnxGraph(serialised([PRODUCT], [weights()]), 2)(X), 4 * X)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +48,14 @@ def test_plain_arithmetic_runs():
 )
 def test_anything_else_is_refused(nodes, tensors, message):
     with pytest.raises(ValueError, match=message):
-        Graph(serialised(nodes, tensors), 2)
+        OnnxGraph(serialised(nodes, tensors), 2)
 
 
 def test_runtime_failures_are_input_errors(capfd):
     with pytest.raises(hedgerow.InputError, match="cannot be run"):
-        Graph(serialised([PRODUCT]), 2)(X)
+        OnnxGraph(serialised([PRODUCT]), 2)(X)
     with pytest.raises(hedgerow.InputError, match="wrong shape"):
-        Graph(serialised([PRODUCT], [weights()]), 5)(X)
+        OnnxGraph(serialised([PRODUCT], [weights()]), 5)(X)
     assert capfd.readouterr() == ("", "")
 
 
@@ -63,11 +63,11 @@ def test_a_cut_graph_is_refused():
     whole = serialised([PRODUCT], [weights()])
     for length in range(len(whole) - 6):
         with pytest.raises(ValueError, match="network"):
-            Graph(whole[:length], 2)(X)
+            OnnxGraph(whole[:length], 2)(X)
 
 
 def load_with(model, scorer, folder):
-    replace(model, heads=(replace(model.heads[0], scorer=scorer),)).save(folder / "m.hedge")
+    model.with_heads([replace(model.heads[0], scorer=scorer)]).save(folder / "m.hedge")
     return hedgerow.load(folder / "m.hedge")
 
 
@@ -76,10 +76,9 @@ def test_parts_that_do_not_fit_fail_at_load(trained, tmp_path):
     scorer, coder = cnn.heads[0].scorer, private.heads[0].scorer
     with pytest.raises(hedgerow.InputError, match="not a valid model"):
         load_with(cnn, replace(scorer, by_window=scorer.from_pooled), tmp_path)
-    with pytest.raises(hedgerow.InputError, match="codebook"):
-        load_with(private, replace(coder, codebook=coder.codebook[:, 1:]), tmp_path)
+    with pytest.raises(ValueError, match="codebook"):
+        replace(coder, codebook=coder.codebook[:, 1:])
     with pytest.raises(hedgerow.InputError, match="not a valid model"):
         load_with(private, replace(coder, epsilon=-1.0), tmp_path)
-    fewer = replace(private.classes, names=private.classes.names[:-1])
     with pytest.raises(hedgerow.InputError, match="classes do not add up"):
-        load_with(replace(private, classes=fewer), coder, tmp_path)
+        load_with(replace(private, class_names=private.class_names[:-1]), coder, tmp_path)

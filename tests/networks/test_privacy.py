@@ -1,6 +1,5 @@
 """The private code's mechanism, and the stage that measures what a code leaks."""
 
-import json
 import math
 
 import numpy as np
@@ -8,31 +7,34 @@ import polars as pl
 import pytest
 
 import hedgerow
+from hedgerow.auditing.findings import Findings
+from hedgerow.auditing.stages.contract import QUICK_EFFORT, StageInput
+from hedgerow.auditing.stages.observers import Secrets, observe
+from hedgerow.auditing.stages.privacy import assess_privacy
 from hedgerow.detectors.capsules import codebook
+from hedgerow.detectors.job import Job
+from hedgerow.detectors.settings import Settings
 from hedgerow.flows.census import take_census
 from hedgerow.flows.roles import split_at_random
 from hedgerow.flows.simulate import simulate_farm
-from hedgerow.stages.contract import QUICK_EFFORT, Case, Findings
-from hedgerow.stages.observers import Secrets, observe
-from hedgerow.stages.privacy import assess_privacy
+from hedgerow.model.schema import InputSchema
+from hedgerow.sharing import randomised_response
 
 DEVICE = "id.orig_h"
 
 
 @pytest.mark.parametrize(("epsilon", "symbols"), [(0.5, 2), (2.0, 5), (8.0, 12)])
 def test_the_mechanism_has_the_stated_epsilon(epsilon, symbols, monkeypatch):
-    monkeypatch.setattr(codebook.os, "urandom", np.random.default_rng(0).bytes)
-    draws = 400_000
-    sent = [
-        codebook.randomised_response(np.full(draws, s), symbols, epsilon) for s in range(symbols)
-    ]
+    monkeypatch.setattr(randomised_response.os, "urandom", np.random.default_rng(0).bytes)
+    draws, mechanism = 400_000, randomised_response.RandomisedResponse(symbols, epsilon)
+    sent = [mechanism(np.full(draws, s)) for s in range(symbols)]
     rates = np.array([np.bincount(one, minlength=symbols) / draws for one in sent])
     odds = np.where(np.eye(symbols), math.exp(epsilon), 1)
     expected = odds / odds.sum(axis=1)
     assert (np.abs(rates - expected) < 4.5 * np.sqrt(expected * (1 - expected) / draws)).all()
     lies = rates[~np.eye(symbols, dtype=bool)].mean()
     assert math.log(rates.diagonal().mean() / lies) == pytest.approx(epsilon, abs=0.03)
-    assert codebook.truth_probability(epsilon, symbols) == pytest.approx(expected[0, 0])
+    assert mechanism.truth_probability == pytest.approx(expected[0, 0])
 
 
 def test_the_codebook_keeps_every_class_and_spends_a_spare_on_doubt():
@@ -66,13 +68,14 @@ def test_observers_recover_what_is_shared_and_nothing_else():
 def assess(trained):
     fresh = hedgerow.read_flows(simulate_farm(4_000, seed=2))
     split = split_at_random(take_census(fresh, carry={DEVICE: "category"}).rows, 0)
+    job = Job(split.training, InputSchema.of(fresh, 0), [], Settings())
     return lambda name, device=DEVICE: assess_privacy(
-        Case(trained(name), split.training, split.test, [], device, 0, QUICK_EFFORT)
+        StageInput(trained(name), job, split, QUICK_EFFORT, lambda _: job, device)
     )
 
 
 def metrics(findings):
-    return {one["metric"]: one["value"] for one in findings.metrics}
+    return {one.metric: one.value for one in findings.metrics}
 
 
 def test_the_papers_code_leaks_nearly_everything(assess, farm):
@@ -81,14 +84,14 @@ def test_the_papers_code_leaks_nearly_everything(assess, farm):
     assert found["reconstruction_r2_floor"] < 0.5
     assert 0.9 < found["reconstruction_r2"] <= found["reconstruction_r2_ceiling"]
     assert found["device_accuracy"] > found["device_accuracy_floor"]
-    assert [point["epsilon"] for point in findings.details["points"]] == [None]
-    written = json.dumps(findings.details, allow_nan=False)
+    assert [point.epsilon for point in findings.details.points] == [None]
+    written = findings.details.model_dump_json()
     assert not any(address in written for address in farm[DEVICE].unique())
 
 
 def test_the_private_code_stays_near_the_floor(assess):
     findings = assess("private", device=None)
-    found, points = metrics(findings), findings.details["points"]
+    found, points = metrics(findings), findings.details.model_dump()["points"]
     assert found["reconstruction_r2"] < found["reconstruction_r2_floor"] + 0.05
     assert "device_accuracy" not in found
     assert "Device inference was not assessed" in findings.notes[0]

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hedgerow.detectors.cnn.horses import Herd
+from hedgerow.detectors.cnn.iwho import Herd
 from hedgerow.detectors.cnn.masks import as_mask, search_mask
 from hedgerow.detectors.settings import SearchSettings
 

@@ -11,7 +11,7 @@ import pytest
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.detectors.sharing.records import trace_alerts
+from hedgerow.sharing.records import trace_alerts
 
 VERDICT = ["score", "alert", "class"]
 
@@ -63,7 +63,7 @@ def test_the_farm_cannot_be_given_less_noise_than_the_model_states(fit, farm):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("scae-agru", {}, "--unprotected"),
+        ("scae-agru", {}, "unprotected=True"),
         ("scae-agru", {"epsilon": 1, "unprotected": True}, "needs a model trained as private"),
         ("agru", {"unprotected": True}, "no code to share"),
         ("cnn", {"unprotected": True}, "no code to share"),
@@ -132,7 +132,7 @@ def test_the_map_and_other_files_are_never_overwritten(cli, model_file, farm_csv
     kept = record_map.read_bytes(), codes.read_bytes()
     assert len({json.loads(line)["record"] for line in kept[0].splitlines()}) == 6_000
     assert (
-        "must not be lost"
+        "is not a table that `hedgerow encode` wrote"
         in cli("encode", model_file, farm_csv, "--out", record_map, expect=2).stderr
     )
     assert (

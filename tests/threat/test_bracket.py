@@ -1,6 +1,9 @@
 """Attacks and proofs against exhaustive enumeration, through the policy and the real scorer."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,11 +12,12 @@ from sklearn.ensemble import RandomForestClassifier
 
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.profile import PolicySpec
-from hedgerow.threat.bracket import ATTACKS, attack_once, bracket
+from hedgerow.threat.attacks.registry import ATTACKS
+from hedgerow.threat.bracket import attack_once, bracket
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import MAX_QUERIES, Oracle, Target
+from hedgerow.threat.oracle import MAX_QUERIES, Oracle
 from hedgerow.threat.policy import bind_policies
-from hedgerow.threat.proof import Guard
+from hedgerow.threat.proof import CertifiableHead
 from hedgerow.threat.wording import change_in_words, smallest_changes
 from hedgerow.trees import Forest
 
@@ -22,6 +26,16 @@ SPEC = PolicySpec(
     change={"pkts": {"direction": "up"}, "size": {}},
     follow={"total": "size + 2 * pkts", "mean": "size / pkts"},
 )
+
+
+@dataclass(frozen=True)
+class Target:
+    score: Callable
+    threshold: float
+
+    def judge(self, flows):
+        score = self.score(flows)
+        return SimpleNamespace(score=score, alert=score >= self.threshold)
 
 
 def scene(seed, scale=1.0):
@@ -43,7 +57,12 @@ def scene(seed, scale=1.0):
         {"p": SPEC}, frame, dict.fromkeys(frame.columns, "number"), {"size": "bytes"}
     )
     cohort = Cohort(policy, frame.filter(target.score(frame) >= 0.45).head(60))
-    return cohort, target, Guard(TreeView(forest, encode, tuple(frame.columns)), 0.45), rng
+    return (
+        cohort,
+        target,
+        CertifiableHead(TreeView(forest, encode, tuple(frame.columns)), 0.45),
+        rng,
+    )
 
 
 def evadable(cohort, target, budget):
@@ -59,20 +78,20 @@ def evadable(cohort, target, budget):
 
 @pytest.mark.parametrize(("seed", "scale"), [(0, 1.0), (1, 1.0), (2, 1.0), (3, 0.37), (4, -2.0)])
 def test_the_bracket_holds_the_truth_and_is_tight(seed, scale):
-    cohort, target, guard, rng = scene(seed, scale)
-    found = bracket(cohort, target, [guard], cohort.original, 2, rng)
+    cohort, target, head, rng = scene(seed, scale)
+    found = bracket(cohort, target, [head], cohort.original, 2, rng)
     assert found.contradictions == 0
-    assert found.rungs[0].safe.all()
-    assert not found.rungs[0].evaded.any()
-    for rung in found.rungs:
-        truth = evadable(cohort, target, rung.budget)
-        assert not (rung.evaded & ~truth).any()
-        assert not (rung.safe & truth).any()
-        assert (rung.safe | rung.evaded).mean() >= 0.9
-    for smaller, larger in pairwise(found.rungs):
+    assert found.results[0].safe.all()
+    assert not found.results[0].evaded.any()
+    for result in found.results:
+        truth = evadable(cohort, target, result.budget)
+        assert not (result.evaded & ~truth).any()
+        assert not (result.safe & truth).any()
+        assert (result.safe | result.evaded).mean() >= 0.9
+    for smaller, larger in pairwise(found.results):
         assert (larger.evaded >= smaller.evaded).all()
         assert (larger.by_paper >= smaller.by_paper).all()
-    assert 0 < found.rungs[1].evaded.mean() < found.rungs[-1].evaded.mean()
+    assert 0 < found.results[1].evaded.mean() < found.results[-1].evaded.mean()
 
 
 @pytest.mark.parametrize("attack", ATTACKS.values(), ids=ATTACKS)
@@ -81,7 +100,7 @@ def test_every_query_is_valid_and_counted(attack):
     asked, rows = [], np.arange(len(cohort))
     spy = Target(lambda flows: asked.append(flows) or target.score(flows), target.threshold)
     oracle = Oracle(cohort, spy, rows, target.score(cohort.frame))
-    attack_once(attack, oracle, 0.3, np.ones(len(rows), bool), cohort.original, rng)
+    attack_once(attack.search, oracle, 0.3, np.ones(len(rows), bool), cohort.original, rng)
     queries = pl.concat(asked[:-1])  # the last call is the recheck
     assert queries.height == oracle.queries.sum()
     assert oracle.queries.max() <= MAX_QUERIES
@@ -103,7 +122,7 @@ def test_a_success_that_does_not_repeat_is_not_counted():
     answers = iter([0.0])
     fickle = Target(lambda flows: np.full(flows.height, next(answers, 1.0)), 0.5)
     oracle = Oracle(cohort, fickle, np.arange(1), np.ones(1))
-    attack_once(ATTACKS["multi-scale"], oracle, 0.6, np.ones(1, bool), cohort.original, rng)
+    attack_once(ATTACKS["multi-scale"].search, oracle, 0.6, np.ones(1, bool), cohort.original, rng)
     assert not oracle.evaded.any()
 
 

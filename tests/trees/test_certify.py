@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from hedgerow.errors import InputError
+from hedgerow.core.errors import InputError
 from hedgerow.trees import Forest, Link
 
 

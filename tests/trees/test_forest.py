@@ -13,7 +13,7 @@ import shap
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import hedgerow
-from hedgerow.errors import InputError
+from hedgerow.core.errors import InputError
 from hedgerow.trees import Forest
 
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from hedgerow.errors import InputError
+from hedgerow.core.errors import InputError
 from hedgerow.trees import bin_columns, grow_forest, holdout_scores
 
 

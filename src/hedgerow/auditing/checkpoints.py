@@ -4,45 +4,48 @@ import dataclasses
 import hashlib
 import json
 import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+from pydantic import BaseModel
+
 from hedgerow.auditing.environment import versions
-from hedgerow.auditing.plan import Plan
+from hedgerow.auditing.findings import Findings
+from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.trial import Step
-from hedgerow.detectors.archive import read_archive
-from hedgerow.detectors.model import FlowModel
-from hedgerow.errors import InputError
-from hedgerow.files import write_whole
-from hedgerow.flows.profile import Record
+from hedgerow.core.errors import InputError
+from hedgerow.core.files import write_whole
+from hedgerow.core.progress import log
+from hedgerow.detectors.registry import load_model
 from hedgerow.flows.rows import Rows
-from hedgerow.stages.contract import Findings
+from hedgerow.model.contract import Model
 
 
-def _essence(value: object) -> object:
+def _as_json(value: object) -> object:
     if isinstance(value, Rows):
-        arrays = (value.frame.hash_rows().to_numpy(), value.kind, value.count)
+        arrays = (value.frame.hash_rows().to_numpy(), value.class_index, value.count)
         digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         return [digests, value.frame.columns, value.classes.names, value.classes.benign]
-    return value.model_dump(mode="json") if isinstance(value, Record) else repr(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else repr(value)
 
 
-def fingerprint(plan: Plan) -> str:
-    """Changes with the rows, any setting, any library's version, or Hedgerow's own source."""
-    parts = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
-    digest = hashlib.sha256(json.dumps([parts, versions()], default=_essence).encode())
+def _fingerprint(plan: AuditPlan, detectors: Sequence[str]) -> str:
+    """Changes with the rows, the detectors, any setting, any library's version, or our source."""
+    digest = hashlib.sha256(json.dumps([plan, detectors, versions()], default=_as_json).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]
 
 
 class Checkpoints:
-    """Keeps only the steps of one plan. Anything unreadable counts as not done."""
+    """One audit's steps, in a folder of their own. Anything unreadable counts as not done."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        self.folder = folder / fingerprint(plan)
-        for stale in folder.glob("*") if folder.is_dir() else ():
-            if stale != self.folder:
-                shutil.rmtree(stale, ignore_errors=True)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def _path(self, step: Step, suffix: str) -> Path:
         return self.folder / f"{step.detector}-{step.seed}-{step.name}{suffix}"
@@ -52,18 +55,38 @@ class Checkpoints:
 
     def findings(self, step: Step) -> Findings | None:
         try:
-            return Findings(**json.loads(self._path(step, ".json").read_bytes()))
-        except (OSError, ValueError, TypeError):
+            return Findings.model_validate_json(self._path(step, ".json").read_bytes())
+        except (OSError, ValueError):
             return None
 
-    def model(self, step: Step) -> FlowModel | None:
+    def model(self, step: Step) -> Model | None:
         try:
-            model: FlowModel = read_archive(self.model_path(step), FlowModel)
+            return load_model(self.model_path(step))
         except InputError:
             return None
-        return model
 
-    def keep(self, step: Step, findings: Findings, model: FlowModel | None) -> None:
+    def keep(self, step: Step, findings: Findings, model: Model | None) -> None:
         if model:
+            self.model_path(step).unlink(missing_ok=True)
             model.save(self.model_path(step))
-        write_whole(self._path(step, ".json"), json.dumps(dataclasses.asdict(findings)))
+        write_whole(self._path(step, ".json"), findings.model_dump_json(by_alias=True))
+
+
+@contextmanager
+def checkpoints_in(
+    parent: Path, plan: AuditPlan, detectors: Sequence[str]
+) -> Iterator[Checkpoints]:
+    """They are removed if the block ends without an error. Other audits' are never touched."""
+    folder = parent / _fingerprint(plan, detectors)
+    parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        log.warning("The very same audit is running into this folder; waiting for it to end.")
+        lock.acquire()
+    try:
+        yield Checkpoints(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        lock.release()

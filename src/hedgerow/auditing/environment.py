@@ -3,7 +3,8 @@
 import platform
 from importlib import metadata
 
-from hedgerow.threads import thread_count
+from hedgerow.auditing.results import Machine
+from hedgerow.core.threads import thread_count
 from hedgerow.version import __version__
 
 _LIBRARIES = ("numpy", "polars", "numba", "scikit-learn", "lightgbm", "onnxruntime", "torch")
@@ -17,5 +18,5 @@ def versions() -> dict[str, str]:
     return found
 
 
-def machine() -> dict[str, str | int]:
-    return {"system": platform.system(), "processor": platform.machine(), "threads": thread_count()}
+def machine() -> Machine:
+    return Machine(system=platform.system(), processor=platform.machine(), threads=thread_count())

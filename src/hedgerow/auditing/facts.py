@@ -1,105 +1,212 @@
-"""The data, the splits and the policies of an audit, as JSON. No cell of a flow is among it."""
+"""The data, the splits and the policies of an audit. No cell of a flow is among them."""
 
-import dataclasses
+from dataclasses import asdict
+from typing import Self
 
 import numpy as np
 
-from hedgerow.auditing.summary import Json
+from hedgerow.auditing.findings import Details
+from hedgerow.auditing.stages.metrics import decision_metrics
+from hedgerow.auditing.stages.noise import SIGMAS
+from hedgerow.core.validation import StrictModel
 from hedgerow.flows.census import Census
 from hedgerow.flows.dataset import Flows
-from hedgerow.flows.leakage import Leak
+from hedgerow.flows.leakage import LabelLeak
 from hedgerow.flows.roles import Split
 from hedgerow.flows.rows import Rows
-from hedgerow.stages.metrics import decision_metrics
-from hedgerow.stages.noise import SIGMAS
 from hedgerow.threat.policy import Policy
 from hedgerow.threat.wording import budget_in_units, budget_name, noise_in_units
 
 
-def describe_columns(flows: Flows) -> list[Json]:
-    return [
-        dataclasses.asdict(column) | ({"role": "feature"} if column.name in flows.features else {})
-        for column in flows.columns
-    ]
+class ClassFacts(StrictModel):
+    name: str
+    attack: bool
+    rows: int
 
 
-def describe_census(census: Census) -> Json:
-    labelling = census.labelling
-    return {
-        "rows": census.total_rows,
-        "unlabelled_rows": census.unlabelled_rows,
-        "distinct_rows": census.distinct_rows,
-        "distinct_benign": census.distinct_benign,
-        "distinct_attack": census.distinct_attack,
-        "conflicting_groups": census.conflicting_groups,
-        "distinct_rows_kept": len(census.rows) if census.kept_cap else None,
-        "label": labelling.column,
-        "class_column": labelling.class_column,
-        "benign_values": list(labelling.benign_values),
-        "classes": [
-            {"name": name, "attack": index >= labelling.classes.benign, "rows": rows}
-            for index, (name, rows) in enumerate(
-                zip(labelling.classes.names, census.class_rows, strict=True)
-            )
+class ColumnFacts(Details):
+    name: str
+    role: str
+    kind: str
+    reason: str
+
+
+class LeakFacts(StrictModel):
+    column: str
+    accuracy: float
+    balanced_accuracy: float
+    is_feature: bool
+
+
+class CensusFacts(Details):
+    rows: int
+    unlabelled_rows: int
+    distinct_rows: int
+    distinct_benign: int
+    distinct_attack: int
+    conflicting_groups: int
+    distinct_rows_kept: int | None
+    label: str
+    class_column: str
+    benign_values: list[str]
+    classes: list[ClassFacts]
+
+
+def _describe_census(census: Census) -> CensusFacts:
+    labelling, classes = census.labelling, census.labelling.classes
+    return CensusFacts(
+        rows=census.total_rows,
+        unlabelled_rows=census.unlabelled_rows,
+        distinct_rows=census.distinct_rows,
+        distinct_benign=census.distinct_benign,
+        distinct_attack=census.distinct_attack,
+        conflicting_groups=census.conflicting_groups,
+        distinct_rows_kept=len(census.rows) if census.kept_cap else None,
+        label=labelling.column,
+        class_column=labelling.class_column,
+        benign_values=list(labelling.benign_values),
+        classes=[
+            ClassFacts(name=name, attack=index >= classes.benign, rows=rows)
+            for index, (name, rows) in enumerate(zip(classes.names, census.class_rows, strict=True))
         ],
-    }
+    )
 
 
-def describe_data(flows: Flows, census: Census, leaks: list[Leak]) -> Json:
-    return {
-        "files": flows.table.names,
-        "profile": flows.profile.name,
-        "title": flows.profile.title,
-        "simulated": flows.profile.simulated,
-        **describe_census(census),
-        "columns": describe_columns(flows),
-        "leaks": [
-            dataclasses.asdict(leak) | {"is_feature": leak.column in flows.features}
-            for leak in leaks
-        ],
-    }
+class DataFacts(CensusFacts):
+    files: list[str]
+    profile: str
+    title: str
+    simulated: bool
+    columns: list[ColumnFacts]
+    leaks: list[LeakFacts]
+    test: CensusFacts | None = None
+
+    @classmethod
+    def of(cls, flows: Flows, census: Census, leaks: list[LabelLeak], test: Census | None) -> Self:
+        own = _describe_census(census)
+        if test:  # attack classes that only the test table has go last
+            names = test.rows.with_classes(census.rows.classes).classes.names[len(own.classes) :]
+            own.classes.extend(ClassFacts(name=name, attack=True, rows=0) for name in names)
+        return cls(
+            **dict(own),
+            files=flows.table.names,
+            profile=flows.profile.name,
+            title=flows.profile.title,
+            simulated=flows.profile.simulated,
+            columns=[
+                ColumnFacts(
+                    name=one.name,
+                    role="feature" if one.name in flows.features else one.role,
+                    kind=one.kind,
+                    reason=one.reason,
+                )
+                for one in flows.columns
+            ],
+            leaks=[
+                LeakFacts(**asdict(leak), is_feature=leak.column in flows.features)
+                for leak in leaks
+            ],
+            test=_describe_census(test) if test else None,
+        )
 
 
-def _sides(rows: Rows) -> Json:
-    attack = rows.distinct().attack
-    return {"benign": int((~attack).sum()), "attack": int(attack.sum())}
+class LabelCounts(StrictModel):
+    """Of distinct flows."""
+
+    benign: int
+    attack: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        attack = rows.distinct().attack
+        return cls(benign=int((~attack).sum()), attack=int(attack.sum()))
 
 
-def describe_split(seed: int, split: Split) -> Json:
-    test, ambiguous = split.test, split.test.conflicted()
-    return {
-        "seed": seed,
-        **{role: _sides(rows) for role, rows in vars(split.training).items()},
-        "test": _sides(test),
-        "overlaps_removed": split.overlaps,
-        "ambiguous_test_rows": int(ambiguous.sum()),
-        "ambiguous_test_groups": len(np.unique(test.vector[ambiguous])),
-        "fit_rows_sampled": len(split.training.fit)
-        if split.fit_rows_before_cap > len(split.training.fit)
-        else None,
-        "all_test_rows": int(split.rows_test.count.sum()),
-        "row_level_split": split.rows_training is not None,
-        "always_attack": decision_metrics(test.attack, np.ones(len(test), bool)),
-    }
+class SplitFacts(Details):
+    seed: int
+    fit: LabelCounts
+    selection: LabelCounts
+    calibration: LabelCounts
+    threshold: LabelCounts
+    test: LabelCounts
+    overlaps_removed: int
+    overlaps_remaining: int | None = None  # flows that are in two roles; release 0.1.0 lacks it
+    ambiguous_test_rows: int
+    ambiguous_test_groups: int
+    fit_rows_sampled: int | None
+    all_test_rows: int
+    row_level_split: bool
+    always_attack: dict[str, float]
+
+    @classmethod
+    def of(cls, seed: int, split: Split) -> Self:
+        training, test, ambiguous = split.training, split.test, split.test.conflicted()
+        trivial = decision_metrics(test.attack, np.ones(len(test), bool))
+        is_sampled = split.fit_rows_before_cap > len(training.fit)
+        return cls(
+            seed=seed,
+            fit=LabelCounts.of(training.fit),
+            selection=LabelCounts.of(training.selection),
+            calibration=LabelCounts.of(training.calibration),
+            threshold=LabelCounts.of(training.threshold),
+            test=LabelCounts.of(test),
+            overlaps_removed=split.overlaps,
+            overlaps_remaining=split.flows_in_two_roles(),
+            ambiguous_test_rows=int(ambiguous.sum()),
+            ambiguous_test_groups=len(np.unique(test.feature_hash[ambiguous])),
+            fit_rows_sampled=len(training.fit) if is_sampled else None,
+            all_test_rows=int(split.rows_test.count.sum()),
+            row_level_split=split.rows_training is not None,
+            always_attack={name: value for name, value in trivial.items() if value is not None},
+        )
 
 
-def describe_policy(policy: Policy, features: int) -> Json:
-    return {
-        "name": policy.name,
-        "about": policy.about,
-        "relative": policy.relative,
-        "mutable": [{"name": one.name, "up_only": one.up_only} for one in policy.mutable],
-        "recomputed": [one.name for one in policy.followers if one.formula is not None],
-        "free_in_proofs": [one.name for one in policy.followers if one.formula is None],
-        "absent": list(policy.absent),
-        "protected": features - len(policy.mutable) - len(policy.followers),
-        "budgets": [
-            {
-                "level": level,
-                "name": budget_name(policy, level),
-                "meaning": budget_in_units(policy, level),
-            }
-            for level in (0.0, *policy.budgets)
-        ],
-        "noise": [{"level": level, "meaning": noise_in_units(policy, level)} for level in SIGMAS],
-    }
+class MutableFacts(StrictModel):
+    name: str
+    up_only: bool
+
+
+class NoiseLevel(StrictModel):
+    level: float
+    meaning: str
+
+
+class Budget(NoiseLevel):
+    name: str
+
+
+class PolicyFacts(Details):
+    name: str
+    about: str
+    relative: bool
+    mutable: list[MutableFacts]
+    recomputed: list[str]
+    free_in_proofs: list[str]
+    absent: list[str]
+    protected: int
+    budgets: list[Budget]
+    noise: list[NoiseLevel]
+
+    @classmethod
+    def of(cls, policy: Policy, features: int) -> Self:
+        return cls(
+            name=policy.name,
+            about=policy.about,
+            relative=policy.relative,
+            mutable=[MutableFacts(name=one.name, up_only=one.up_only) for one in policy.mutable],
+            recomputed=[one.name for one in policy.followers if one.formula is not None],
+            free_in_proofs=[one.name for one in policy.followers if one.formula is None],
+            absent=list(policy.absent),
+            protected=features - len(policy.mutable) - len(policy.followers),
+            budgets=[
+                Budget(
+                    level=level,
+                    name=budget_name(policy, level),
+                    meaning=budget_in_units(policy, level),
+                )
+                for level in (0.0, *policy.budgets)
+            ],
+            noise=[
+                NoiseLevel(level=level, meaning=noise_in_units(policy, level)) for level in SIGMAS
+            ],
+        )

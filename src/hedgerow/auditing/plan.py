@@ -1,55 +1,55 @@
 """What an audit will do, settled before any detector is fitted."""
 
-import os
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-from hedgerow.detectors import catalogue
-from hedgerow.detectors.candidate import Candidate, built_in
-from hedgerow.detectors.card import Card
+from hedgerow.adapters.candidate import Candidate
+from hedgerow.adapters.choosing import candidates_for
+from hedgerow.auditing.history_split import HistorySplit, split_history
+from hedgerow.auditing.stages.contract import QUICK_EFFORT, Effort
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
+from hedgerow.detectors.registry import DETECTORS, NEURAL_HINT
 from hedgerow.detectors.settings import Settings, require_seed
-from hedgerow.errors import InputError, listed
 from hedgerow.flows import roles
 from hedgerow.flows.census import Census, take_census
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.layout import matching, require_column
-from hedgerow.flows.leakage import Leak, find_leaks
+from hedgerow.flows.leakage import LabelLeak, find_leaks
 from hedgerow.flows.profile import PolicySpec
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
-from hedgerow.stages.contract import QUICK_EFFORT, Effort
-from hedgerow.threat.policy import choose_policies
+from hedgerow.model.schema import InputSchema
+from hedgerow.threat.policy import PolicyName, choose_policies
 
 SEEDS = (42, 2027, 314159)
-NOVELTY = "novelty"
 
 
 @dataclass(frozen=True)
 class Request:
     """The arguments of `hedgerow.audit`, as lists."""
 
-    detectors: list[Any]
-    policies: list[Any]
-    test: Any
-    split_by: str | None
-    split_time: str | None
-    seeds: list[int]
-    threshold: float | None
     settings: Settings
+    detectors: Sequence[tuple[str | None, object]] = ()  # each with its name, if it was given one
+    policies: Sequence[PolicyName] = ()
+    test: object = None
+    split_by: str | None = None
+    split_time: str | None = None
+    seeds: Sequence[int] = ()
+    threshold: float | None = None
+    require: Sequence[str] = ()
+    local_net: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
     """Everything that a worker needs. It can be pickled, as `Flows` cannot."""
 
     rows: Rows
     test_rows: Rows | None
     split_by: str | None
     split_time: str | None
-    card: Card
+    schema: InputSchema
     specs: dict[str, PolicySpec]
     device_column: str | None
     shortcuts: list[str]  # features that nearly give the label
@@ -58,6 +58,8 @@ class Plan:
     threshold_for_all: bool  # it is meant for fitted models, but there are none
     settings: Settings
     effort: Effort
+    local_net: Sequence[str]
+    history: HistorySplit | None  # if a sequential detector is audited
 
     @property
     def kind_of_split(self) -> str:
@@ -78,73 +80,47 @@ class Plan:
 
 @dataclass
 class Preparation:
-    plan: Plan
+    plan: AuditPlan
     census: Census
     test_census: Census | None
-    leaks: list[Leak]
+    leaks: list[LabelLeak]
     candidates: list[Candidate]
-    by_default: bool  # no detector was named, so one that cannot be built is left out
-    with_novelty: bool
-    notes: list[str] = field(default_factory=list)
-
-
-def _candidate(given: Any, flows: Flows) -> Candidate:
-    is_name = isinstance(given, str) and not re.search(r"[:./\\]", given)
-    if is_name and not (Path(given).is_file() and not catalogue.is_known(given)):
-        return built_in(given)
-    from hedgerow.detectors import foreign
-
-    if isinstance(given, str | os.PathLike):
-        return foreign.from_spec(os.fspath(given), flows)
-    if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], str):
-        return foreign.from_object(given[1], flows, given[0])
-    return foreign.from_object(given, flows)
-
-
-def _candidates(detectors: Sequence[Any], flows: Flows) -> list[Candidate]:
-    """Each under a name of its own, which can also stand in a file name and a rule."""
-    names = dict.fromkeys(given for given in detectors if isinstance(given, str))
-    unique = [g for g in detectors if not isinstance(g, str) or names.pop(g, True) is None]
-    found = [_candidate(given, flows) for given in unique]
-    taken = {one.name for one in found if one.built_in} | {NOVELTY}
-    for index, one in enumerate(found):
-        if not one.built_in:
-            stem = re.sub(r"[^\w.-]+", "-", one.name) or "model"
-            free = next(
-                n for n in (stem, *(f"{stem}-{i}" for i in range(2, 999))) if n not in taken
-            )
-            found[index] = replace(one, name=free)
-            taken.add(free)
-    return found
+    notes: list[str]
 
 
 def _check(request: Request) -> None:
     if sum(one is not None for one in (request.test, request.split_by, request.split_time)) > 1:
-        raise InputError("Give only one of --test, --split-by and --split-time.")
+        raise InputError(
+            f"Give only one of {option('test')}, {option('split_by')} and {option('split_time')}."
+        )
     if request.threshold is not None and not 0 < request.threshold <= 1:
-        raise InputError(f"--threshold must be above 0 and at most 1, not {request.threshold}.")
+        raise InputError(
+            f"{option('threshold')} must be above 0 and at most 1, not {request.threshold}."
+        )
     if request.threshold is not None and request.settings.max_fpr is not None:
-        raise InputError("--threshold and --max-fpr both set the threshold; give one of them.")
+        raise InputError(
+            f"{option('threshold')} and {option('max_fpr')} both set the threshold; give only one."
+        )
     for seed in request.seeds:
         require_seed(seed)
 
 
-def _split_column(flows: Flows, name: str | None, option: str) -> str | None:
-    return name and require_column(name, [column.name for column in flows.columns], option)
+def _split_column(flows: Flows, name: str | None, keyword: str) -> str | None:
+    return name and require_column(name, [column.name for column in flows.columns], option(keyword))
 
 
 def prepare(flows: Flows, request: Request) -> Preparation:
     _check(request)
     quick, notes = request.settings.quick, []
-    named = [one for one in request.detectors if not (isinstance(one, str) and one == NOVELTY)]
-    defaults = [name for name in catalogue.DEFAULT_AUDIT if catalogue.is_available(name)]
-    if not request.detectors and len(defaults) < len(catalogue.DEFAULT_AUDIT):
-        notes.append(catalogue.NEURAL_HINT)
-    candidates = _candidates(named if request.detectors else defaults, flows)
+    defaults = {name: one for name, one in DETECTORS.items() if one.audited_by_default}
+    available = [(None, name) for name, one in defaults.items() if one.is_available]
+    if not request.detectors and len(available) < len(defaults):
+        notes.append(NEURAL_HINT)
+    candidates = candidates_for(request.detectors or available, flows)
     specs = choose_policies(flows, request.policies)
 
-    split_by = _split_column(flows, request.split_by, "--split-by")
-    split_time = _split_column(flows, request.split_time, "--split-time")
+    split_by = _split_column(flows, request.split_by, "split_by")
+    split_time = _split_column(flows, request.split_time, "split_time")
     test = None if request.test is None else flows.alike(request.test)
     device = matching([flows.profile.device], (flows if test is None else test).first.frame.columns)
     device = matching(device, flows.first.frame.columns)
@@ -163,12 +139,17 @@ def prepare(flows: Flows, request: Request) -> Preparation:
 
     leaks = find_leaks(census, flows.features)
     seeds = [int(seed) for seed in dict.fromkeys(request.seeds)] or list(SEEDS[: 1 if quick else 3])
-    plan = Plan(
+    history = None
+    if any(one.sequential for one in candidates):
+        if not len(census.rows):
+            raise InputError("An audit needs labelled flows, and none of these has a label.")
+        history = split_history(flows, test, split_by, split_time, seeds[0])
+    plan = AuditPlan(
         rows=census.rows,
-        test_rows=test_census.rows.under(census.rows.classes) if test_census else None,
+        test_rows=test_census.rows.with_classes(census.rows.classes) if test_census else None,
         split_by=split_by,
         split_time=split_time,
-        card=Card.of(flows, flows.features, seeds[0]),
+        schema=InputSchema.of(flows, seeds[0]),
         specs=specs,
         device_column=device[0] if device else None,
         shortcuts=[leak.column for leak in leaks if leak.column in flows.features],
@@ -177,8 +158,7 @@ def prepare(flows: Flows, request: Request) -> Preparation:
         threshold_for_all=not any(one.already_fitted for one in candidates),
         settings=request.settings,
         effort=QUICK_EFFORT if quick else Effort(),
+        local_net=request.local_net,
+        history=history,
     )
-    with_novelty = len(named) < len(request.detectors)
-    return Preparation(
-        plan, census, test_census, leaks, candidates, not request.detectors, with_novelty, notes
-    )
+    return Preparation(plan, census, test_census, leaks, candidates, notes)

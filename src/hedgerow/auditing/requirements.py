@@ -2,21 +2,22 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hedgerow.auditing.summary import Json, measurements
-from hedgerow.errors import InputError, listed
+from hedgerow.auditing.results import RequirementResult, Run
+from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.core.errors import InputError, listed
 from hedgerow.threat.policy import UNBOUNDED
 
 _RULE = re.compile(
     r"(?:(?P<detector>[^:@<>=]+):)?(?P<metric>\w+)(?:@(?P<policy>[^,<>=]+)(?:,(?P<level>[^<>=]+))?)?"
     r"(?P<operator>[<>]=)(?P<limit>.+)"
 )
-_STAGES = ("clean", "privacy", "errors", "attribution", "noise", "evasion")
 
 
 @dataclass(frozen=True)
-class Rule:
+class Requirement:
     text: str
     detector: str | None
     metric: str
@@ -26,7 +27,7 @@ class Rule:
     limit: float
 
     @classmethod
-    def parse(cls, text: str) -> "Rule":
+    def parse(cls, text: str) -> "Requirement":
         try:
             found = _RULE.fullmatch("".join(text.split()))
             if not found:
@@ -49,34 +50,34 @@ class Rule:
             text, found["detector"], found["metric"].lower(), found["policy"], level, at_most, limit
         )
 
-    def _matches(self, run: Json) -> list[float]:
+    def _matches(self, run: Run) -> list[float]:
         """This run's values, from the first stage that has any. An unnamed level means all."""
-        found = [
-            one
-            for one in measurements([run])
-            if one["metric"] == self.metric
-            and self.policy in (None, one["policy"])
-            and (self.level is None or math.isclose(self.level, one["level"] or 0))
-        ]
-        stage = next((s for s in _STAGES if any(one["stage"] == s for one in found)), None)
-        found = [one for one in found if one["stage"] == stage]
-        # With no policy named, a policy that has no value is a gap, not a pass.
-        every = {one["policy"] for one in measurements([run]) if one["stage"] == stage}
-        if self.policy is None and self.level is None and {one["policy"] for one in found} != every:
-            return []
-        return [one["value"] for one in found]
+        for metrics in (run.stages[stage].metrics for stage in STAGES if stage in run.stages):
+            found = [
+                one
+                for one in metrics
+                if one.metric == self.metric
+                and self.policy in (None, one.policy)
+                and (self.level is None or math.isclose(self.level, one.level or 0))
+            ]
+            if found:
+                # With no policy named, a policy that has no value is a gap, not a pass.
+                is_whole = {one.policy for one in found} == {one.policy for one in metrics}
+                has_gap = self.policy is None and self.level is None and not is_whole
+                return [] if has_gap else [one.value for one in found]
+        return []
 
-    def check(self, runs: list[Json]) -> list[Json]:
+    def check(self, runs: Sequence[Run]) -> list[RequirementResult]:
         """One result for each detector, at its worst seed. What was not assessed fails."""
         results = []
-        for name in (
-            [self.detector] if self.detector else dict.fromkeys(r["detector"] for r in runs)
-        ):
-            by_seed = [self._matches(run) for run in runs if run["detector"] == name]
+        for name in [self.detector] if self.detector else dict.fromkeys(r.detector for r in runs):
+            by_seed = [self._matches(run) for run in runs if run.detector == name]
             values = [value for found in by_seed for value in found]
             worst = (max if self.at_most else min)(values) if by_seed and all(by_seed) else None
             passed = worst is not None and (
                 worst <= self.limit if self.at_most else worst >= self.limit
             )
-            results.append({"rule": self.text, "detector": name, "worst": worst, "passed": passed})
+            results.append(
+                RequirementResult(rule=self.text, detector=name, worst=worst, passed=passed)
+            )
         return results

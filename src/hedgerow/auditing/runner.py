@@ -4,72 +4,69 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hedgerow.adapters.candidate import Candidate
 from hedgerow.auditing.checkpoints import Checkpoints
-from hedgerow.auditing.plan import Plan
-from hedgerow.auditing.trial import FIT, ROWS, SHORTCUT, Step, steps_of
-from hedgerow.auditing.workers import Work, run_here, run_on_cluster
-from hedgerow.detectors.candidate import Candidate
-from hedgerow.detectors.contract import Model
-from hedgerow.progress import bar, log
-from hedgerow.stages.contract import Findings
-
-# Rough shares of the time, so that the estimate of what remains is steady.
-_COST = {FIT: 4.0, "evasion": 8.0, ROWS: 2.0, SHORTCUT: 3.0, "noise": 1.5}
-_SEARCH_COST = 25.0
+from hedgerow.auditing.findings import Findings
+from hedgerow.auditing.plan import AuditPlan
+from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.auditing.trial import FIT, Step, steps_of
+from hedgerow.auditing.workers import PendingSteps, run_here, run_on_cluster
+from hedgerow.core.progress import bar, log
+from hedgerow.model.contract import Model
 
 
 @dataclass
 class Outcomes:
-    findings: dict[Step, Findings] = field(default_factory=dict)
+    findings: dict[Step, Findings | None] = field(default_factory=dict)
     models: dict[Step, Model | Path] = field(default_factory=dict)  # a path, where it is on disk
 
 
-def _cost(step: Step) -> float:
-    searches = step.name in (FIT, SHORTCUT) and "iwho" in step.detector
-    return _SEARCH_COST if searches else _COST.get(step.name, 0.5)
-
-
 def _unfinished(
-    plan: Plan, candidates: Sequence[Candidate], kept: Checkpoints | None, outcomes: Outcomes
-) -> Iterator[Work]:
+    plan: AuditPlan, candidates: Sequence[Candidate], kept: Checkpoints | None, outcomes: Outcomes
+) -> Iterator[PendingSteps]:
     """Others' detectors are never reused, since nothing says whether they have changed."""
     for seed in plan.seeds:
-        for candidate in candidates:
+        # Those that share a split go together.
+        for candidate in sorted(candidates, key=lambda one: not one.sequential):
             steps, model = steps_of(plan, seed, candidate), None
-            if (
-                kept
-                and candidate.built_in
-                and kept.findings(steps[0])
-                and (model := kept.model(steps[0]))
-            ):
+            if kept and steps and candidate.built_in and kept.findings(steps[0]):
+                model = kept.model(steps[0])
+            if kept and model:
                 outcomes.models[steps[0]] = kept.model_path(steps[0])
                 outcomes.findings |= {
                     step: found for step in steps if (found := kept.findings(step))
                 }
                 log.info(f"Seed {seed}: resuming {candidate.name} from its finished stages")
             if left := [step for step in steps if step not in outcomes.findings]:
-                yield Work(candidate, left, model)
+                yield PendingSteps(candidate, left, model)
 
 
 def run_steps(
-    plan: Plan, candidates: Sequence[Candidate], folder: Path | None, scheduler: str | None
+    plan: AuditPlan,
+    candidates: Sequence[Candidate],
+    kept: Checkpoints | None,
+    scheduler: str | None,
 ) -> Outcomes:
-    """With a `folder`, finished steps and models go there, and leave memory."""
-    outcomes, kept = Outcomes(), Checkpoints(folder, plan) if folder else None
-    works = _unfinished(plan, candidates, kept, outcomes)
+    """With `kept`, finished steps and models go there, and leave memory."""
+    outcomes, shown = Outcomes(), 0.0
+    pending = _unfinished(plan, candidates, kept, outcomes)
     resumable = {candidate.name for candidate in candidates if candidate.built_in}
-    every = [
-        step for seed in plan.seeds for one in candidates for step in steps_of(plan, seed, one)
-    ]
-    shown = 0.0
-    with bar("Audit", sum(map(_cost, every))) as advance:
-        for done in run_on_cluster(plan, works, scheduler) if scheduler else run_here(plan, works):
+    costs = {
+        step: one.fit_cost if step.name == FIT else STAGES[step.name].cost
+        for seed in plan.seeds
+        for one in candidates
+        for step in steps_of(plan, seed, one)
+    }
+    with bar("Audit", sum(costs.values())) as advance:
+        for done in (
+            run_on_cluster(plan, pending, scheduler) if scheduler else run_here(plan, pending)
+        ):
             outcomes.findings[done.step] = done.findings
-            if kept and done.step.detector in resumable:
+            if kept and done.findings and done.step.detector in resumable:
                 kept.keep(done.step, done.findings, done.model)
             if done.model:
                 outcomes.models[done.step] = kept.model_path(done.step) if kept else done.model
-            finished = sum(map(_cost, outcomes.findings))
+            finished = sum(costs[step] for step in outcomes.findings)
             advance(finished - shown)
             shown = finished
     return outcomes

@@ -1,39 +1,41 @@
 """Means and deviations between model seeds, and looking them up."""
 
 import statistics
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
-Json = dict[str, Any]
-_KEY = ("detector", "stage", "policy", "level", "metric")
-
-
-def measurements(runs: Iterable[Json]) -> Iterator[Json]:
-    """Every metric of every run, with its detector, seed and stage."""
-    for run in runs:
-        for stage, findings in run["stages"].items():
-            for metric in findings["metrics"]:
-                yield {"detector": run["detector"], "seed": run["seed"], "stage": stage, **metric}
+from hedgerow.auditing.results import Run, SummaryRow
 
 
-def summarise(runs: Iterable[Json]) -> list[Json]:
+class _Key(NamedTuple):
+    detector: str
+    stage: str
+    metric: str
+    policy: str | None
+    level: float | None
+
+
+def summarise(runs: Iterable[Run]) -> list[SummaryRow]:
     """Stages average their own repetitions, so each seed counts once. One seed has no `std`."""
-    groups: dict[tuple[Any, ...], list[float]] = {}
-    for one in measurements(runs):
-        groups.setdefault(tuple(one[name] for name in _KEY), []).append(one["value"])
+    groups: dict[_Key, list[float]] = {}
+    for run in runs:
+        for stage, findings in run.stages.items():
+            for one in findings.metrics:
+                key = _Key(run.detector, stage, one.metric, one.policy, one.level)
+                groups.setdefault(key, []).append(one.value)
     return [
-        {
-            **dict(zip(_KEY, key, strict=True)),
-            "mean": statistics.mean(values),
-            "std": statistics.stdev(values) if len(values) > 1 else None,
-        }
+        SummaryRow(
+            **key._asdict(),
+            mean=statistics.mean(values),
+            std=statistics.stdev(values) if len(values) > 1 else None,
+        )
         for key, values in groups.items()
     ]
 
 
 class Lookup:
-    def __init__(self, summary: Iterable[Json]) -> None:
-        self._rows = {tuple(row[name] for name in _KEY): row for row in summary}
+    def __init__(self, summary: Iterable[SummaryRow]) -> None:
+        self._rows = {_Key(r.detector, r.stage, r.metric, r.policy, r.level): r for r in summary}
 
     def row(
         self,
@@ -42,10 +44,16 @@ class Lookup:
         metric: str,
         policy: str | None = None,
         level: float | None = None,
-    ) -> Json | None:
-        return self._rows.get((detector, stage, policy, level, metric))
+    ) -> SummaryRow | None:
+        return self._rows.get(_Key(detector, stage, metric, policy, level))
 
-    def mean(self, *key: Any) -> float | None:
-        """The mean of the row that `row` finds."""
-        row = self.row(*key)
-        return row["mean"] if row else None
+    def mean(
+        self,
+        detector: str,
+        stage: str,
+        metric: str,
+        policy: str | None = None,
+        level: float | None = None,
+    ) -> float | None:
+        row = self.row(detector, stage, metric, policy, level)
+        return row.mean if row else None

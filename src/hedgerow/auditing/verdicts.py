@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hedgerow.auditing.plan import NOVELTY
-from hedgerow.auditing.summary import Json, Lookup
-from hedgerow.quantities import number, percent
+from hedgerow.auditing.results import DetectorFacts, Results, Verdict
+from hedgerow.auditing.stages.clean import CleanDetails
+from hedgerow.auditing.stages.evasion import EvasionDetails
+from hedgerow.auditing.summary import Lookup
+from hedgerow.core.quantities import number, percent
 
 GUESSING_BELOW = 0.2  # MCC
 _NEGLIGIBLE = 0.02
-_COSTLY_PROOF = 0.1  # MCC given up against `booster`
+_COSTLY_PROOF = 0.1  # MCC given up against the same detector without a proof
 
 
 class _Weakness(NamedTuple):
@@ -18,20 +20,21 @@ class _Weakness(NamedTuple):
     action: str
 
 
-class _Judge:
-    def __init__(self, name: str, results: Json) -> None:
-        self.name, self.results, self.lookup = name, results, Lookup(results["summary"])
-        self.runs = [run for run in results["runs"] if run["detector"] == name]
+class _DetectorReview:
+    def __init__(self, detector: DetectorFacts, results: Results) -> None:
+        self.name, self.twin = detector.name, detector.unproved_twin
+        self.results, self.lookup = results, Lookup(results.summary)
+        self.runs = results.runs_of(self.name)
 
     def clean(self, metric: str) -> float | None:
         return self.lookup.mean(self.name, "clean", metric)
 
     def at_largest(self, metric: str) -> dict[str, float | None]:
         return {
-            policy["name"]: self.lookup.mean(
-                self.name, "evasion", metric, policy["name"], policy["budgets"][-1]["level"]
+            policy.name: self.lookup.mean(
+                self.name, "evasion", metric, policy.name, policy.budgets[-1].level
             )
-            for policy in self.results["policies"]
+            for policy in self.results.policies
         }
 
     def worst(self, metric: str, *, highest: bool) -> tuple[str | None, float | None]:
@@ -39,61 +42,48 @@ class _Judge:
         known = {
             name: value for name, value in self.at_largest(metric).items() if value is not None
         }
-        if not known or len(known) < len(self.results["policies"]):
+        if not known or len(known) < len(self.results.policies):
             return None, None
         return (max if highest else min)(known.items(), key=lambda pair: pair[1])
 
     def _most_missed(self) -> str:
-        tables = [t for run in self.runs if (t := run["stages"]["clean"]["details"].get("classes"))]
-        classes = self.results["data"]["classes"]
+        tables = [found.classes for run in self.runs if (found := run.details(CleanDetails))]
         missed = {
-            one["name"]: sum(t["flows"][index] - t["alerts"][index] for t in tables)
-            for index, one in enumerate(classes)
-            if one["attack"]
+            one.name: sum(table.flows[index] - table.alerts[index] for table in tables)
+            for index, one in enumerate(self.results.data.classes)
+            if one.attack and all(index < len(table.flows) for table in tables)
         }
-        return (
-            f", most of all {max(missed, key=missed.__getitem__)}"
-            if tables and len(missed) > 1
-            else ""
-        )
+        return f", most of all {max(missed, key=missed.__getitem__)}" if len(missed) > 1 else ""
 
     def _evasion(self) -> Iterator[_Weakness]:
         policy, asr = self.worst("asr", highest=True)
-        if asr:
-            shown = [
-                run["stages"]["evasion"]["details"]["policies"][policy]["examples"]
+        if policy and asr:
+            changes = [
+                example.change
                 for run in self.runs
-                if run["stages"]["evasion"]["metrics"]
+                if (found := run.details(EvasionDetails)) and policy in found.policies
+                for example in found.policies[policy].examples
             ]
-            example = next(
-                (
-                    f" For one of them it is enough to {found[0]['change']}."
-                    for found in shown
-                    if found
-                ),
-                "",
-            )
+            example = f" For one of them it is enough to {changes[0]}." if changes else ""
             yield _Weakness(
                 asr,
                 f"Under the {policy} policy, {percent(asr)} of the attacks that it detects can "
                 f"evade it.{example}",
                 "Rely only on its alerts marked as proved against a sender who adapts."
-                if self.name == "layered"
+                if self.clean("recall_proved_rows") is not None
                 else "Use layered or hardened, or stop it relying on columns that the sender sets.",
             )
 
     def _noise(self) -> Iterator[_Weakness]:
-        for policy in self.results["policies"]:
+        for policy in self.results.policies:
             before, after = (
-                self.lookup.mean(
-                    self.name, "noise", "fpr", policy["name"], policy["noise"][index]["level"]
-                )
+                self.lookup.mean(self.name, "noise", "fpr", policy.name, policy.noise[index].level)
                 for index in (0, -1)
             )
             if before is not None and after is not None and after > 1.5 * before:
                 yield _Weakness(
                     2 * (after - before),
-                    f"Noise in the {policy['name']} columns raises its false alarms from "
+                    f"Noise in the {policy.name} columns raises its false alarms from "
                     f"{percent(before)} to {percent(after)} of benign flows.",
                     "Train on traffic from bad-link days too, and recheck the threshold when "
                     "links change.",
@@ -114,12 +104,12 @@ class _Judge:
 
     def weaknesses(self) -> Iterator[_Weakness]:
         mcc, fpr, fnr = (self.clean(metric) or 0.0 for metric in ("mcc", "fpr", "fnr"))
-        booster = self.lookup.mean("booster", "clean", "mcc") or 0.0
-        if self.name == "hardened" and booster - mcc > _COSTLY_PROOF:
+        unproved = self.lookup.mean(self.twin, "clean", "mcc") if self.twin else None
+        if unproved and unproved - mcc > _COSTLY_PROOF:
             yield _Weakness(
                 11,
-                f"Its policies leave it too little to learn from: MCC {mcc:.2f}, against the "
-                f"booster's {booster:.2f}.",
+                f"Its policies leave it too little to learn from: MCC {mcc:.2f}, against "
+                f"{self.twin}'s {unproved:.2f}.",
                 "Collect columns that the sender cannot set, such as the replies and per-host "
                 "counts.",
             )
@@ -156,7 +146,7 @@ class _Judge:
         yield from self._evasion()
         yield from self._noise()
 
-    def verdict(self) -> Json:
+    def verdict(self) -> Verdict:
         main = max(self.weaknesses())
         if main.severity < _NEGLIGIBLE:
             main = _Weakness(
@@ -165,31 +155,32 @@ class _Judge:
                 "Confirm it on flows from another week or site with --test.",
             )
         fpr, (policy, asr) = self.clean("fpr"), self.worst("asr", highest=True)
-        return {
-            "detector": self.name,
-            "false_alarms_per_10000": None if fpr is None else 1e4 * fpr,
-            "missed": self.clean("fnr"),
-            "evaded": asr,
-            "evaded_under": policy if asr else None,
-            "evaded_at_most": self.worst("asr_upper", highest=True)[1],
-            "still_caught": self.worst("recall", highest=False)[1],
-            "still_caught_proved": self.worst("recall_proved", highest=False)[1],
-            **{metric: self.clean(metric) for metric in ("f1", "mcc")},
-            "weakness": main.finding,
-            "action": main.action,
-        }
+        return Verdict(
+            detector=self.name,
+            false_alarms_per_10000=None if fpr is None else 1e4 * fpr,
+            missed=self.clean("fnr"),
+            evaded=asr,
+            evaded_under=policy if asr else None,
+            evaded_at_most=self.worst("asr_upper", highest=True)[1],
+            still_caught=self.worst("recall", highest=False)[1],
+            still_caught_proved=self.worst("recall_proved", highest=False)[1],
+            f1=self.clean("f1"),
+            mcc=self.clean("mcc"),
+            weakness=main.finding,
+            action=main.action,
+        )
 
 
-def _merit(verdict: Json) -> tuple[float, float]:
+def _merit(verdict: Verdict) -> tuple[float, float]:
     """Attacks caught under the worst policy, by proof if there is one, less false alarms."""
-    missed = verdict["missed"] or 0
-    known = (verdict["still_caught_proved"], verdict["still_caught"], 1 - missed)
+    missed = verdict.missed or 0
+    known = (verdict.still_caught_proved, verdict.still_caught, 1 - missed)
     caught = next(share for share in known if share is not None)
-    return round(caught - (verdict["false_alarms_per_10000"] or 0) / 1e4, 2), -missed
+    return round(caught - (verdict.false_alarms_per_10000 or 0) / 1e4, 2), -missed
 
 
-def _nothing_learnable(best_mcc: float, results: Json) -> str:
-    dropped = [leak["column"] for leak in results["data"]["leaks"] if not leak["is_feature"]]
+def _nothing_learnable(best_mcc: float, results: Results) -> str:
+    dropped = [leak.column for leak in results.data.leaks if not leak.is_feature]
     because = (
         f" The label goes with {', '.join(dropped)}, which is not a feature." if dropped else ""
     )
@@ -199,32 +190,32 @@ def _nothing_learnable(best_mcc: float, results: Json) -> str:
     )
 
 
-def _headline(verdicts: list[Json], results: Json) -> str:
-    # `novelty` is tested on other rows, and a model fitted elsewhere shows nothing about these.
-    verdicts = [one for one in verdicts if one["detector"] != NOVELTY] or verdicts
-    fitted_here = {one["name"] for one in results["detectors"] if not one["already_fitted"]}
-    best_mcc = max(verdict["mcc"] or 0.0 for verdict in verdicts)
-    if best_mcc < GUESSING_BELOW and fitted_here - {NOVELTY}:
+def _headline(verdicts: list[Verdict], results: Results) -> str:
+    # A sequential detector is tested on other rows, and one fitted elsewhere says nothing of these.
+    alike = [one for one in results.detectors if not one.sequential]
+    verdicts = [one for one in verdicts if one.detector in {d.name for d in alike}] or verdicts
+    best_mcc = max(verdict.mcc or 0.0 for verdict in verdicts)
+    if best_mcc < GUESSING_BELOW and not all(one.already_fitted for one in alike):
         return _nothing_learnable(best_mcc, results)
     best = max(verdicts, key=_merit)
-    lead = f"The detector {best['detector']}"
+    lead = f"The detector {best.detector}"
     if len(verdicts) > 1:
-        lead = f"The detector that holds up best is {best['detector']}. It"
+        lead = f"The detector that holds up best is {best.detector}. It"
     caught = (
-        "met no attack"
-        if best["missed"] is None
-        else f"catches {percent(1 - best['missed'])} of attacks"
+        "met no attack" if best.missed is None else f"catches {percent(1 - best.missed)} of attacks"
     )
-    alarms = number(round(best["false_alarms_per_10000"] or 0))
+    alarms = number(round(best.false_alarms_per_10000 or 0))
     text = f"{lead} {caught}, with {alarms} false alarms per 10,000 benign flows."
-    if best["still_caught"] is None:
+    if best.still_caught is None:
         return f"{text} Evasion was not assessed."
-    proved = best["still_caught_proved"]
+    proved = best.still_caught_proved
     floor = "with no proof" if proved is None else f"and {percent(proved)} is proved"
-    still = percent(best["still_caught"])
+    still = percent(best.still_caught)
     return f"{text} Against a sender who tries to evade, it still catches {still}, {floor}."
 
 
-def judge(results: Json) -> Json:
-    verdicts = [_Judge(one["name"], results).verdict() for one in results["detectors"]]
-    return {"headline": _headline(verdicts, results), "verdicts": verdicts}
+def with_verdicts(results: Results) -> Results:
+    verdicts = [_DetectorReview(one, results).verdict() for one in results.detectors]
+    return results.model_copy(
+        update={"headline": _headline(verdicts, results), "verdicts": verdicts}
+    )

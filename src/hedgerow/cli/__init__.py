@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from hedgerow.cli import audit, encode, flows, inspect, score, train, watch
-from hedgerow.errors import InputError
-from hedgerow.progress import printable, show_progress
+from hedgerow.core.errors import InputError
+from hedgerow.core.options import naming_flags
+from hedgerow.core.progress import printable, show_progress
 from hedgerow.version import __version__
 
 BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
@@ -47,6 +48,7 @@ def _root(
     Start with `hedgerow demo`, then `hedgerow audit FLOWS --out DIR`.
     """
     context.with_resource(show_progress())
+    context.with_resource(naming_flags())
 
 
 def _fail(message: object, code: int) -> None:

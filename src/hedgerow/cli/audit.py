@@ -7,8 +7,8 @@ from typer import Exit, Option
 
 from hedgerow.cli import options
 from hedgerow.cli.terminal import print_table, say
-from hedgerow.errors import InputError
-from hedgerow.quantities import percent
+from hedgerow.core.errors import InputError
+from hedgerow.core.quantities import percent
 
 if TYPE_CHECKING:
     from hedgerow.report.report import Report
@@ -23,26 +23,21 @@ def _share(value: float | None) -> str:
 
 
 def _summarise(report: "Report", out: Path) -> None:
-    results = report.results
-    if results["data"]["simulated"]:
+    results = report.typed_results
+    if results.data.simulated:
         say("Simulated data: these figures say nothing about a real network.")
-    if results["settings"]["quick"]:
+    if results.settings.quick:
         say("Quick audit: smaller budgets than the full protocol.")
     rows = [
         [
-            one["detector"],
-            *("-" if one[metric] is None else f"{one[metric]:.3f}" for metric in ("f1", "mcc")),
-            "-"
-            if one["false_alarms_per_10000"] is None
-            else f"{one['false_alarms_per_10000']:,.0f}",
-            *(
-                _share(one[key])
-                for key in ("missed", "evaded", "still_caught", "still_caught_proved")
-            ),
+            one.detector,
+            *("-" if value is None else f"{value:.3f}" for value in (one.f1, one.mcc)),
+            "-" if one.false_alarms_per_10000 is None else f"{one.false_alarms_per_10000:,.0f}",
+            *map(_share, (one.missed, one.evaded, one.still_caught, one.still_caught_proved)),
         ]
-        for one in results["verdicts"]
+        for one in results.verdicts
     ]
-    if baseline := results["baseline"]:
+    if baseline := results.baseline:
         rows.append(
             ['always "attack"', f"{baseline['f1']:.3f}", "0.000", "10,000", "0%", "-", "-", "-"]
         )
@@ -57,12 +52,10 @@ def _summarise(report: "Report", out: Path) -> None:
         "Proved",
     ]
     print_table(headings, rows, numeric_from=1)
-    say(results["headline"])
-    for one in results["requirements"]:
-        worst = "not assessed" if one["worst"] is None else f"{one['worst']:.4g}"
-        say(
-            f"{'passed' if one['passed'] else 'FAILED'}: {one['rule']} ({one['detector']}: {worst})"
-        )
+    say(results.headline)
+    for one in results.requirements:
+        worst = "not assessed" if one.worst is None else f"{one.worst:.4g}"
+        say(f"{'passed' if one.passed else 'FAILED'}: {one.rule} ({one.detector}: {worst})")
     say(f"Report: {out / 'report.html'}")
 
 

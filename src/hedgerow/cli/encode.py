@@ -6,20 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hedgerow.cli import options
-from hedgerow.errors import InputError
-from hedgerow.progress import log
+from hedgerow.core.progress import log
 
 Out = Annotated[
     Path | None,
     Option(metavar="FILE", help="CSV, TSV, JSON lines or Parquet. Default: CSV on stdout."),
 ]
-
-
-def _spare_maps(out: Path | None, record_map: Path) -> None:
-    from hedgerow.detectors.sharing.records import is_record_map
-
-    if out and (out.resolve() == record_map.resolve() or is_record_map(out)):
-        raise InputError(f"{out} is a record map, which must not be lost; write to another file.")
 
 
 @options.reads_flows
@@ -45,18 +37,15 @@ def encode(
 ) -> None:
     """Turn flows into codes to share in their place: one row out for each row in."""
     from hedgerow.api import load
-    from hedgerow.detectors.sharing.encoding import encode_batches
-    from hedgerow.flows.writing import refuse_overwriting, write_frames
+    from hedgerow.flows.writing import write_frames
 
     detector, source = load(model), reading.read(flows)
     # Beside the model and not the codes, so that it is not sent along with them.
     record_map = record_map or model.with_name(f"{model.name}.map")
-    refuse_overwriting(out, [model, *source.table.paths])
-    _spare_maps(out, record_map)
-    codes = encode_batches(
-        detector, source, record_map=record_map, epsilon=epsilon, unprotected=unprotected
+    codes = detector.encode_batches(
+        source, record_map=record_map, epsilon=epsilon, unprotected=unprotected
     )
-    rows = write_frames(codes, out)
+    rows = write_frames(codes, out, "encode", [model, record_map, *source.table.paths])
     log.info(f"Wrote {rows:,} codes. Keep {record_map} on the farm: it maps them back to flows.")
 
 
@@ -67,10 +56,10 @@ def trace(
 ) -> None:
     """Map the alerts on shared codes back to the farm's own flows."""
     from hedgerow.api import read_flows
-    from hedgerow.detectors.sharing.records import trace_alerts
-    from hedgerow.flows.writing import refuse_overwriting, write_frames
+    from hedgerow.flows.writing import write_frames
+    from hedgerow.sharing.records import trace_alerts
 
     source = read_flows(scores)
-    refuse_overwriting(out, source.table.paths)
-    _spare_maps(out, record_map)
-    write_frames([trace_alerts(source, record_map)], out)
+    write_frames(
+        [trace_alerts(source, record_map)], out, "trace", [record_map, *source.table.paths]
+    )

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hedgerow.cli import options
-from hedgerow.progress import log
+from hedgerow.core.progress import log
 
 
 @options.reads_flows
@@ -22,10 +22,9 @@ def flows(
 ) -> None:
     """Turn packets, or a Zeek or Suricata log, into a table of the portable columns."""
     from hedgerow.flows.portable import portable_tables
-    from hedgerow.flows.writing import refuse_overwriting, write_frames
+    from hedgerow.flows.writing import write_frames
 
     source = reading.read(capture)
-    refuse_overwriting(out, source.table.paths)
-    rows = write_frames(portable_tables(source), out)
+    rows = write_frames(portable_tables(source), out, "flows", source.table.paths)
     if out:
         log.info(f"Wrote {rows:,} flows to {out}.")

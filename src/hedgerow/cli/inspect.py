@@ -7,8 +7,7 @@ from typer import Option
 
 from hedgerow.cli import options
 from hedgerow.cli.terminal import print_table, say
-from hedgerow.errors import InputError
-from hedgerow.quantities import percent
+from hedgerow.core.quantities import percent
 
 if TYPE_CHECKING:
     from hedgerow.flows.census import Census
@@ -79,7 +78,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Show what is recognised, dropped, duplicated and leaking."""
-    from hedgerow.files import write_whole
+    from hedgerow.core.outputs import Output, OutputKind
     from hedgerow.flows.census import take_census
     from hedgerow.flows.export import explicit_profile
 
@@ -94,8 +93,8 @@ def inspect(
         rows = sum(source.typed(batch).height for batch in source.batches())
         say(f"{rows:,} rows, with no label column. If there is one, name it with --label.")
     if write_profile:
-        text = explicit_profile(source, census).to_toml().encode()
-        if write_profile.is_file() and write_profile.read_bytes() not in (b"", text):
-            raise InputError(f"{write_profile} exists and differs; remove it or name another file.")
-        write_whole(write_profile, text)
+        output = Output(write_profile, OutputKind("a profile that `hedgerow inspect` wrote"))
+        output.require_apart_from(source.table.paths)
+        with output.writing() as stream:
+            stream.write(explicit_profile(source, census).to_toml().encode())
         say(f"Wrote {write_profile}; use it with --profile.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from hedgerow.errors import InputError, listed
+from hedgerow.core.errors import InputError, listed
 
 if TYPE_CHECKING:
     from hedgerow.flows.dataset import Flows

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from hedgerow.cli import options
-from hedgerow.progress import log
+from hedgerow.core.progress import log
 
 
 @options.reads_flows
@@ -23,16 +23,15 @@ def score(
 ) -> None:
     """Score flows, or codes, with a model: one row out for each row in."""
     from hedgerow.api import load
-    from hedgerow.flows.writing import refuse_overwriting, write_frames
+    from hedgerow.flows.writing import write_frames
 
     detector, source = load(model), reading.read(flows)
-    refuse_overwriting(out, [model, *source.table.paths])
     if scheduler:
-        from hedgerow.detectors.partitions import score_on_cluster
+        from hedgerow.model.cluster_scoring import score_on_cluster
 
         tables = score_on_cluster(detector, source, scheduler, explain=explain)
     else:
         tables = detector.score_batches(source, explain=explain)
-    rows = write_frames(tables, out)
+    rows = write_frames(tables, out, "score", [model, *source.table.paths])
     if out:
         log.info(f"Wrote {rows:,} scores to {out}.")

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from hedgerow.progress import printable
+from hedgerow.core.progress import printable
 
 
 def say(text: str = "") -> None:

@@ -1,24 +1,12 @@
 """hedgerow train"""
 
-import zipfile
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from hedgerow.cli import options
-from hedgerow.errors import InputError
-from hedgerow.progress import log
-
-
-def _refuse_other_files(out: Path) -> None:
-    """Checked before training: `--out` replaces an earlier model and nothing else."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file to write.")
-    if out.is_file() and out.stat().st_size and out.suffix != ".hedge":
-        names = zipfile.ZipFile(out).namelist() if zipfile.is_zipfile(out) else []
-        if not {"manifest.json", "checksum"} <= set(names):
-            raise InputError(f"{out} exists and is not a Hedgerow model; write to another file.")
+from hedgerow.core.progress import log
 
 
 @options.reads_flows
@@ -39,8 +27,10 @@ def train(
 ) -> None:
     """Fit a detector on all of the flows, and save it."""
     from hedgerow import api
+    from hedgerow.core.outputs import Output
+    from hedgerow.model.archive import MODEL_FILE
 
-    _refuse_other_files(out)
+    Output(out, MODEL_FILE).require_own()  # before the work, and not after it
     model = api.train(
         reading.read(flows),
         detector=detector,

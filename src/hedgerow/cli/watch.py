@@ -10,8 +10,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hedgerow.cli import options
-from hedgerow.errors import InputError
-from hedgerow.progress import log
+from hedgerow.core.errors import InputError
+from hedgerow.core.progress import log
 
 _SOURCE = "A log to follow, any flow file or folder, - for standard input, or an interface."
 
@@ -69,19 +69,21 @@ def watch(
     early: list[int] = []  # a SIGHUP while starting would otherwise end the process
     signal.signal(signal.SIGHUP, lambda number, _frame: early.append(number))
     _save_memory()
-    from hedgerow.flows.writing import refuse_overwriting
+    from hedgerow.core.outputs import Output
     from hedgerow.gateway.delivery.sinks import JsonLinesSink, Sink, SyslogSink
-    from hedgerow.gateway.metrics import Tally, serving
-    from hedgerow.gateway.watcher import Orders, Watcher
+    from hedgerow.gateway.metrics import Metrics, serving
+    from hedgerow.gateway.records import INCIDENT_LOG
+    from hedgerow.gateway.state import STATE_FILE
+    from hedgerow.gateway.watcher import Watcher, WatchOptions
 
     inputs = [model, Path(source), *filter(None, [allow])]
-    refuse_overwriting(state, inputs)
-    if out and state and out.resolve() == state.resolve():
-        raise InputError("--out and --state must be different files.")
-    refuse_overwriting(out, inputs)
+    if state:
+        Output(state, STATE_FILE).require_own([*inputs, *filter(None, [out])])
+    if out and str(out) != "-":
+        Output(out, INCIDENT_LOG).require_own(inputs)
     if not mqtt and (mqtt_credentials or mqtt_ca or mqtt_cert):
         raise InputError("--mqtt-credentials, --mqtt-ca and --mqtt-cert need --mqtt.")
-    orders = Orders(
+    watch_options = WatchOptions(
         model,
         source,
         once=once,
@@ -102,9 +104,9 @@ def watch(
 
             broker = MqttSink(mqtt, mqtt_credentials, mqtt_ca, mqtt_cert)
             sinks.append(stack.enter_context(closing(broker)))
-        watcher = Watcher(orders, sinks, tally := Tally(), stack)
+        watcher = Watcher(watch_options, sinks, counters := Metrics(), stack)
         if metrics:
-            stack.enter_context(serving(tally, metrics))
+            stack.enter_context(serving(counters, metrics))
         signal.signal(signal.SIGHUP, lambda *_: setattr(watcher, "reload_asked", True))
         watcher.reload_asked |= bool(early)
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,1 +1,1 @@
-"""Detectors, their calibration, and the model file."""
+"""The built-in detectors, and the registry that names them."""

@@ -1,20 +1,22 @@
-"""`booster`: LightGBM on the flow columns. `hardened`: the same, but it cannot be evaded."""
+"""`booster`: LightGBM on the flow columns. It also predicts classes for other detectors."""
 
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.detectors.contract import Job
-from hedgerow.detectors.tree_scorer import TreeScorer
-from hedgerow.errors import InputError
+import numpy as np
+
+from hedgerow.core.threads import thread_count
+from hedgerow.detectors.job import Job
 from hedgerow.flows.encoding import Encoder
+from hedgerow.flows.roles import stratified_sample
 from hedgerow.flows.rows import Rows
-from hedgerow.threads import thread_count
-from hedgerow.threat.formula import Trend
-from hedgerow.threat.policy import trends
+from hedgerow.model.class_predictor import ClassPredictor
+from hedgerow.model.tree_scorer import TreeScorer
 from hedgerow.trees import Forest
 
 if TYPE_CHECKING:
     import lightgbm
 
+_MAX_PREDICTOR_CELLS = 1_000_000  # rows times classes
 _PATIENCE = 50
 _WIDE = 20  # from this many columns, each tree sees only some of them
 
@@ -42,15 +44,15 @@ def boost(
         "num_threads": thread_count(),
         "verbosity": -1,
     }
-    train, watched = (
+    train, validation = (
         lightgbm.Dataset(
-            encoder(rows.frame), rows.kind if classes else rows.attack, weight=rows.weight
+            encoder(rows.frame), rows.class_index if classes else rows.attack, weight=rows.weight
         )
         for rows in (fit, job.roles.selection)
     )
     patience = _PATIENCE // 5 if classes else _PATIENCE
     stop = lightgbm.early_stopping(patience, verbose=False, min_delta=1e-6)
-    return lightgbm.train(parameters | more, train, rounds, [watched], callbacks=[stop])
+    return lightgbm.train(parameters | more, train, rounds, [validation], callbacks=[stop])
 
 
 def fit_booster(job: Job) -> TreeScorer:
@@ -60,34 +62,21 @@ def fit_booster(job: Job) -> TreeScorer:
     return TreeScorer(encoder, Forest.from_lightgbm(booster))
 
 
-def hardened_encoder(job: Job) -> tuple[Encoder, set[str]]:
-    """Only columns that a sender cannot move or can only raise; and which those last are."""
-    moves = trends(job.policies)
-    rising = {name for name, trend in moves.items() if trend == Trend.UP}
-    usable = {
-        name: kind for name, kind in job.columns.items() if name in rising or not moves.get(name)
-    }
-    return Encoder.for_trees(job.roles.fit.frame, usable, lowest=rising), rising
-
-
-def why_not_hardened(job: Job) -> str | None:
-    if not job.policies:
-        return "no policy says which columns a sender can change (see --mutable)"
-    if not hardened_encoder(job)[0].sources:
-        return "its policies leave no column to learn from"
-    return None
-
-
-def fit_hardened(job: Job) -> TreeScorer:
-    """Every tree rises with every column that padding can raise, so padding never helps."""
-    if why := why_not_hardened(job):
-        raise InputError(f"There is no hardened detector for this table: {why}.")
-    encoder, rising = hardened_encoder(job)
+def fit_class_predictor(job: Job) -> ClassPredictor:
+    classes = len(job.roles.fit.classes.names)
+    rng = np.random.default_rng(job.seed)
+    fit = stratified_sample(job.roles.fit, _MAX_PREDICTOR_CELLS // classes, rng)
+    encoder = Encoder.for_trees(fit.frame, job.columns)
     booster = boost(
         job,
         encoder,
-        job.roles.fit,
-        rounds=job.settings.booster.trees,
-        monotone_constraints=[int(name in rising) for name in encoder.sources],
+        fit,
+        rounds=job.settings.booster.namer_trees,
+        classes=True,
+        num_leaves=31,
+        learning_rate=0.2,
+        min_data_in_leaf=5,
+        max_delta_step=2.0,  # a rare class's first steps would otherwise overshoot
     )
-    return TreeScorer(encoder, Forest.from_lightgbm(booster))
+    forests = tuple(Forest.from_lightgbm(booster, index) for index in range(classes))
+    return ClassPredictor(encoder, forests)

@@ -1,8 +1,8 @@
 """`forest`: the stress-testing paper's random forest, on the flow columns."""
 
-from hedgerow.detectors.contract import Job
-from hedgerow.detectors.tree_scorer import TreeScorer
+from hedgerow.detectors.job import Job
 from hedgerow.flows.encoding import Encoder
+from hedgerow.model.tree_scorer import TreeScorer
 from hedgerow.trees import bin_columns, grow_forest
 
 

@@ -1,4 +1,4 @@
-"""Everything that changes how detectors are fitted. The defaults are the papers'."""
+"""Everything that changes how detectors are fitted."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -6,28 +6,30 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from hedgerow.errors import InputError
-from hedgerow.flows.profile import Positive, Record, validated
+from hedgerow.core.errors import InputError
+from hedgerow.core.validation import Positive, StrictModel, validated
 from hedgerow.flows.roles import MAX_FIT_ROWS
 
 Count = Annotated[int, Field(ge=1)]
+# Past 30, a false symbol is too rare for 53 random bits to draw it at the stated rate.
+Epsilon = Annotated[float, Field(gt=0, le=30)]
 
 
-class BoosterSettings(Record):
+class BoosterSettings(StrictModel):
     trees: Count = 400
     leaves: Annotated[int, Field(ge=2, le=4096)] = 63
     learning_rate: Positive = 0.05
-    namer_trees: Count = 100
+    namer_trees: Count = 100  # of the class predictor
 
 
-class CnnSettings(Record):
+class CnnSettings(StrictModel):
     epochs: Count = 15
     batch: Annotated[int, Field(ge=4)] = 2048
     learning_rate: Positive = 0.001
     patience: Count = 4
 
 
-class SearchSettings(Record):
+class SearchSettings(StrictModel):
     """IWHO-Lite. The `finalists` get twice the trees, and their best third four times."""
 
     horses: Annotated[int, Field(ge=11)] = 16  # mating needs three groups
@@ -39,7 +41,7 @@ class SearchSettings(Record):
     rows: Annotated[int, Field(ge=100)] = 50_000
 
 
-class CapsuleSettings(Record):
+class CapsuleSettings(StrictModel):
     """`scae-agru` and all of its comparisons."""
 
     columns: Count = 20
@@ -62,13 +64,12 @@ class CapsuleSettings(Record):
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
 
 
-class PrivateSettings(Record):
-    # Past 30, a lie is too rare for 53 random bits to draw it at the stated rate.
-    epsilon: Annotated[float, Field(gt=0, le=30)] = 8.0
+class PrivateSettings(StrictModel):
+    epsilon: Epsilon = 8.0
     spare_symbols: Annotated[int, Field(ge=0, le=256)] = 0  # beyond one for each class
 
 
-class Settings(Record):
+class Settings(StrictModel):
     quick: bool = False
     device: Literal["auto", "cpu", "cuda"] = "auto"
     max_fpr: Annotated[float, Field(ge=0, lt=1)] | None = None

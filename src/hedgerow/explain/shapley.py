@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.flows.encoding import TreeView
 
 Score = Callable[[pl.DataFrame], Floats]
@@ -24,8 +24,10 @@ def blended(
     """`flows[rows]`, with the cells marked in `reset` taken from `others[other]`."""
     both = pl.concat([flows, others], rechunk=True)
     return pl.DataFrame(
-        values.gather(np.where(marked, flows.height + other, rows))
-        for values, marked in zip(both, reset.T, strict=True)
+        [
+            values.gather(np.where(marked, flows.height + other, rows))
+            for values, marked in zip(both, reset.T, strict=True)
+        ]
     )
 
 

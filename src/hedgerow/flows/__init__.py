@@ -1,1 +1,1 @@
-"""Any file in, one typed table out: readers, profiles, leakage checks and splits."""
+"""Batches to typed, labelled flows: profiles, inference, duplicates and splits."""

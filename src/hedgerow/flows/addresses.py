@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools
-from hedgerow.errors import InputError, listed
+from hedgerow.core.arrays import Bools
+from hedgerow.core.errors import InputError, listed
 
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")
 PRIVATE_V6 = ("fc00::/7", "fe80::/10")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hedgerow.flows.layout import matching
-from hedgerow.flows.names import column_key
 from hedgerow.flows.profile import Profile
+from hedgerow.readers.names import column_key
 
 _NAME_COLUMNS = ("classes", "identifiers", "numbers", "categories", "zero_when_unset")
 _KEYED_BY_COLUMN = ("labels", "ignore", "units")

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Ints
-from hedgerow.errors import InputError, listed
+from hedgerow.core.arrays import Ints
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.labels import NO_CLASS, Labelling, LabelTally
 from hedgerow.flows.rows import Rows, group_numbers
-from hedgerow.flows.values import Kind, folded
+from hedgerow.flows.values import Kind
+from hedgerow.readers.names import folded
 
 MAX_KEPT_ROWS = 2_000_000
 MAX_KEPT_CELLS = 100_000_000
@@ -33,7 +35,7 @@ class Census:
     conflicting_groups: int
     kept_cap: int | None  # set if there were more distinct rows than could be kept
     sample: pl.DataFrame  # evenly spaced rows, identifiers included
-    sample_kind: Ints
+    sample_class_index: Ints
 
     @property
     def distinct_rows(self) -> int:
@@ -53,38 +55,38 @@ class Census:
 
 
 @dataclass(frozen=True)
-class _Entries:
+class _DistinctRows:
     """Distinct rows so far. `keys` has the columns vector, label, part and count."""
 
     frame: pl.DataFrame
     keys: pl.DataFrame
 
-    def merged(self) -> "_Entries":
+    def merged(self) -> "_DistinctRows":
         first, group = group_numbers(
-            *(self.keys[k].to_numpy() for k in ("vector", "label", "part"))
+            *(self.keys[k].to_numpy() for k in ("feature_hash", "label", "part"))
         )
         if len(first) == len(group):
             return self
         count = np.bincount(group, self.keys["count"].to_numpy()).astype(np.int64)
-        return _Entries(self.frame[first], self.keys[first].with_columns(count=count))
+        return _DistinctRows(self.frame[first], self.keys[first].with_columns(count=count))
 
-    def thinned(self, cap: int) -> "_Entries":
+    def thinned(self, cap: int) -> "_DistinctRows":
         """The vectors with the lowest hashes, overall and in each class.
 
-        The bar only ever falls, so a vector that is kept has had all its rows counted.
+        The highest hash kept only ever falls, so a kept flow has had all its rows counted.
         """
-        rank = pl.col("vector").rank("ordinal")
+        rank = pl.col("feature_hash").rank("ordinal")
         rare = min(RARE_CLASS_ROWS, cap // 20)
         keep = self.keys.select((rank <= cap) | (rank.over("label") <= rare)).to_series()
-        return _Entries(self.frame.filter(keep), self.keys.filter(keep))
+        return _DistinctRows(self.frame.filter(keep), self.keys.filter(keep))
 
 
-def _joined(parts: list[_Entries]) -> _Entries:
+def _joined(parts: list[_DistinctRows]) -> _DistinctRows:
     frames, keys = [part.frame for part in parts], [part.keys for part in parts]
-    return _Entries(pl.concat(frames), pl.concat(keys)).merged()
+    return _DistinctRows(pl.concat(frames), pl.concat(keys)).merged()
 
 
-def vector_hashes(features: pl.DataFrame) -> Ints:
+def feature_hashes(features: pl.DataFrame) -> Ints:
     """64 bits for each row, equal where the features are, whatever the categories' case."""
     return features.with_columns(folded(pl.col(pl.String))).hash_rows().to_numpy()
 
@@ -95,7 +97,7 @@ def _require_learnable(flows: Flows) -> None:
     if not flows.label_rule.candidates:
         few = [values.name for values in flows.first.frame if 2 <= values.n_unique() <= 20]
         hint = f" (perhaps {listed(few[::-1], 5)})" if few else ""
-        raise InputError(f"{name} has no label column; name one with --label{hint}.")
+        raise InputError(f"{name} has no label column; name one with {option('label')}{hint}.")
     if not flows.features:
         raise InputError(f"{name} has no column to learn from; `hedgerow inspect` shows why.")
 
@@ -118,18 +120,20 @@ def take_census(
     kinds = features | {name: kind for name, kind in (carry or {}).items() if name not in features}
     cap = cap or min(MAX_KEPT_ROWS, MAX_KEPT_CELLS // len(kinds))
     tally = LabelTally(flows.label_rule)
-    parts: list[_Entries] = []
+    parts: list[_DistinctRows] = []
     ledger: list[pl.DataFrame] = []
     sampler = _Sampler()
     for batch in flows.batches():
         frame = flows.typed(batch, kinds)
         label = tally.add(batch.columns(flows.label_rule.columns))
-        keys = pl.DataFrame({"vector": vector_hashes(frame.select(list(features))), "label": label})
+        keys = pl.DataFrame(
+            {"feature_hash": feature_hashes(frame.select(list(features))), "label": label}
+        )
         part = frame[apart_by].hash() if apart_by else pl.lit(0, pl.UInt8)
         parts.append(
-            _Entries(frame, keys.with_columns(part=part, count=pl.lit(1, pl.Int64))).merged()
+            _DistinctRows(frame, keys.with_columns(part=part, count=pl.lit(1, pl.Int64))).merged()
         )
-        ledger.append(parts[-1].keys.select("vector", pl.col("label").cast(pl.Int16)))
+        ledger.append(parts[-1].keys.select("feature_hash", pl.col("label").cast(pl.Int16)))
         others = [name for name in flows.identifiers if name not in kinds]
         sampler.add(frame.hstack(batch.columns(others).cast(pl.String)) if others else frame, label)
         if sum(part.keys.height for part in parts) > 1.25 * cap:
@@ -159,23 +163,23 @@ class _Sampler:
 
 
 def _summarise(
-    entries: _Entries, ledger: pl.DataFrame, tally: LabelTally, sampler: _Sampler, cap: int
+    entries: _DistinctRows, ledger: pl.DataFrame, tally: LabelTally, sampler: _Sampler, cap: int
 ) -> Census:
     labelling = tally.resolve()
     classes, class_of = labelling.classes, labelling.class_of
     totals = np.array([tally.counts[spellings] for spellings in tally.numbers])
     labelled = class_of != NO_CLASS
 
-    seen_kind, seen = class_of.astype(np.int16)[ledger["label"].to_numpy()], ledger["vector"]
-    benign = seen.filter((seen_kind != NO_CLASS) & (seen_kind < classes.benign)).unique()
-    attack = seen.filter(seen_kind >= classes.benign).unique()
+    seen_class, seen = class_of.astype(np.int16)[ledger["label"].to_numpy()], ledger["feature_hash"]
+    benign = seen.filter((seen_class != NO_CLASS) & (seen_class < classes.benign)).unique()
+    attack = seen.filter(seen_class >= classes.benign).unique()
 
-    kind = class_of[entries.keys["label"].to_numpy()]
-    count, vector = entries.keys["count"].to_numpy(), entries.keys["vector"].to_numpy()
-    rows = Rows(entries.frame.rechunk(), kind, count, vector, classes)
-    sample_kind = class_of[np.concatenate(sampler.labels)]
+    class_index = class_of[entries.keys["label"].to_numpy()]
+    count, feature_hash = entries.keys["count"].to_numpy(), entries.keys["feature_hash"].to_numpy()
+    rows = Rows(entries.frame.rechunk(), class_index, count, feature_hash, classes)
+    sample_class_index = class_of[np.concatenate(sampler.labels)]
     return Census(
-        rows=rows if labelled.all() else rows.take(kind != NO_CLASS),
+        rows=rows if labelled.all() else rows.take(class_index != NO_CLASS),
         labelling=labelling,
         total_rows=int(totals.sum()),
         unlabelled_rows=int(totals[~labelled].sum()),
@@ -184,6 +188,6 @@ def _summarise(
         distinct_attack=len(attack),
         conflicting_groups=int(benign.is_in(attack.implode()).sum()),
         kept_cap=cap if count.sum() < totals.sum() else None,
-        sample=pl.concat(sampler.frames).filter(sample_kind != NO_CLASS),
-        sample_kind=sample_kind[sample_kind != NO_CLASS],
+        sample=pl.concat(sampler.frames).filter(sample_class_index != NO_CLASS),
+        sample_class_index=sample_class_index[sample_class_index != NO_CLASS],
     )

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.errors import InputError, listed
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
 from hedgerow.flows import guess
 from hedgerow.flows.aliases import aliased, respelt
-from hedgerow.flows.batch import Batch
 from hedgerow.flows.derive import with_derived
 from hedgerow.flows.guess_policies import guess_policies, guess_units
 from hedgerow.flows.labels import LabelRule
@@ -23,10 +23,11 @@ from hedgerow.flows.layout import (
     matching,
     require_column,
 )
-from hedgerow.flows.names import column_key
 from hedgerow.flows.profile import Change, PolicySpec, Profile, load_profile, recognise
-from hedgerow.flows.table import Table
 from hedgerow.flows.values import Kind, typed
+from hedgerow.readers.batch import Batch
+from hedgerow.readers.names import column_key
+from hedgerow.readers.table import BatchSource
 
 
 def adapted(batch: Batch, profile: Profile) -> Batch:
@@ -53,7 +54,8 @@ class Flows:
         mutable: str | Sequence[str] = (),
         keep_identifiers: bool = False,
     ) -> None:
-        self.table = source if isinstance(source, Table) else Table(source)
+        self.table = source if isinstance(source, BatchSource) else BatchSource(source)
+        self.has_given_profile = profile is not None
         if not isinstance(profile, Profile):
             names = self.table.first.frame.columns
             found = (
@@ -65,7 +67,7 @@ class Flows:
         self.first = adapted(self.table.first, profile)
         self.label = None
         if label is not None:
-            self.label = require_column(str(label), self.first.frame.columns, "--label")
+            self.label = require_column(str(label), self.first.frame.columns, option("label"))
         self.benign = [str(v) for v in (benign if isinstance(benign, list | tuple) else [benign])]
         self.mutable = [mutable] if isinstance(mutable, str) else list(mutable)
         self.keep_identifiers = keep_identifiers
@@ -77,12 +79,16 @@ class Flows:
         return f"<Flows from {listed(self.table.names, 3)}, profile {self.base_profile.name!r}>"
 
     def alike(self, source: Any) -> "Flows":
-        """Another table, to be read as this one is."""
+        """Another table, read as this one is, except where it has options of its own."""
+        if not isinstance(source, Flows):
+            return Flows(source, profile=self.base_profile, label=self.label, benign=self.benign)
+        # A label column of its own has benign values of its own.
+        labelled_alike = source.label is None or source.label == self.label
         return Flows(
-            source.table if isinstance(source, Flows) else source,
-            profile=self.base_profile,
-            label=self.label,
-            benign=self.benign,
+            source.table,
+            profile=source.base_profile if source.has_given_profile else self.base_profile,
+            label=source.label or self.label,
+            benign=source.benign or (self.benign if labelled_alike else ()),
         )
 
     def require_rows(self) -> None:
@@ -148,7 +154,11 @@ class Flows:
         return typed(batch, kinds, matching(self.base_profile.zero_when_unset, kinds))
 
     def to_frame(self) -> pl.DataFrame:
-        """Every row and column in memory: features typed, and the rest as the source has them."""
+        """Every row and column in memory: features typed, and the rest as the source has them.
+
+        >>> hedgerow.read_flows("flows.csv").to_frame()["duration"].dtype
+        Float64
+        """
         names = [column.name for column in self.columns]
         parts = [b.columns(names).with_columns(self.typed(b)) for b in self.batches()]
         return pl.concat(parts, how="vertical_relaxed")
@@ -163,7 +173,7 @@ def _custom_policy(mutable: list[str], numbers: list[str], profile: Profile) -> 
     change = {}
     for item in mutable:
         name, up = item.removesuffix(":up"), item.endswith(":up")
-        column = require_column(name, numbers, "--mutable takes a numeric feature, and")
+        column = require_column(name, numbers, f"{option('mutable')} takes a numeric feature, and")
         change[column] = Change(direction="up" if up else "both")
     keys, up_only = set(map(column_key, change)), all(c.direction == "up" for c in change.values())
     follow = {

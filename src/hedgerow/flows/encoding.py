@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Floats
+from hedgerow.core.arrays import Floats
+from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.flows.guess import MAX_CATEGORIES
-from hedgerow.flows.profile import Positive, Record
-from hedgerow.flows.values import Kind, folded
+from hedgerow.flows.values import Kind
+from hedgerow.readers.names import folded
 
 if TYPE_CHECKING:
     from hedgerow.trees import Forest
 
 
-class NumberCode(Record):
+class NumberCode(StrictModel):
     name: str
     fill: float
     centre: float = 0.0
     scale: Positive = 1.0
 
 
-class CategoryCode(Record):
+class CategoryCode(StrictModel):
     name: str
     values: list[str]  # folded; any other value sets no column
     fill: str | None = None
@@ -49,7 +50,7 @@ def _varies(values: pl.Series) -> bool:
     return values.n_unique() > 1
 
 
-class Encoder(Record):
+class Encoder(StrictModel):
     """Numbers first, then one column for each category. Constant columns are left out."""
 
     numbers: list[NumberCode]

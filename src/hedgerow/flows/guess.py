@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from hedgerow.flows.names import UNNAMED, spaced_key
 from hedgerow.flows.values import Kind, share_of_numbers
+from hedgerow.readers.names import UNNAMED, spaced_key
 
 MAX_CATEGORIES = 256
 ZERO = r"^0([.,]0*)?$"

@@ -6,8 +6,8 @@ taken to move with padding, even where the name does not say how.
 
 import re
 
-from hedgerow.flows.names import spaced_key
 from hedgerow.flows.profile import Change, PolicySpec
+from hedgerow.readers.names import spaced_key
 
 _SENDER = "(src|orig|fwd|client|sent|tx|out|s|up|upload|toserver|flow)"
 _UP_ONLY = re.compile(

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Ints
-from hedgerow.errors import InputError, listed
-from hedgerow.flows.names import spaced_key
+from hedgerow.core.arrays import Ints
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
 from hedgerow.flows.values import MISSING, as_text
+from hedgerow.readers.names import spaced_key
 
 MAX_CLASSES = 200
 NO_CLASS = -1
@@ -92,7 +93,7 @@ class LabelTally:
         if len(self.numbers) > 50 * MAX_CLASSES:
             raise InputError(
                 f"{listed(self.rule.columns)} has too many different values to be a label; "
-                "name the label column with --label."
+                f"name the label column with {option('label')}."
             )
         return np.array([self.numbers[row] for row in combinations], np.int32)[inverse]
 
@@ -113,12 +114,12 @@ def _benign_keys(rule: LabelRule, column: str, keys: set[str]) -> set[str]:
         if not given & keys:
             raise InputError(
                 f"No row has {listed(rule.benign)} in {listed([column])}; "
-                f"pass --benign with one of {shown}."
+                f"pass {option('benign')} with one of {shown}."
             )
         if forgotten := keys & {"benign", "normal"} - given:
             raise InputError(
                 f"{listed([column])} also holds {listed(forgotten)}, which would count as an "
-                "attack; name it too, with --benign or in the profile."
+                f"attack; name it too, with {option('benign')} or in the profile."
             )
         return given
     keys = keys - _UNLABELLED
@@ -126,7 +127,9 @@ def _benign_keys(rule: LabelRule, column: str, keys: set[str]) -> set[str]:
     unclear = any(_NEARLY_BENIGN.search(key) for key in keys - named)
     coded = any(key.isdigit() for key in named)  # then 0 is only another class's code
     if named and (unclear or (keys & _NO and not coded)):
-        raise InputError(f"{listed([column])} mixes {shown}; name each benign value with --benign.")
+        raise InputError(
+            f"{listed([column])} mixes {shown}; name each benign value with {option('benign')}."
+        )
     if named:
         return named
     if keys <= _NO | _YES:
@@ -135,7 +138,7 @@ def _benign_keys(rule: LabelRule, column: str, keys: set[str]) -> set[str]:
         return given
     raise InputError(
         f"Cannot tell which value of {listed([column])} is benign; "
-        f"pass --benign with one of {shown}."
+        f"pass {option('benign')} with one of {shown}."
     )
 
 
@@ -160,8 +163,9 @@ def _choose_label(
     rows = zip(*readings.values(), strict=True)
     if not readings or any(len(set(sides) - {None}) > 1 for sides in rows):
         raise InputError(
-            f"The label could be any of {listed(rule.candidates)}; choose one with --label"
-            + ("." if readings else ", and name its benign value with --benign.")
+            f"The label could be any of {listed(rule.candidates)}; "
+            f"choose one with {option('label')}"
+            + ("." if readings else f", and name its benign value with {option('benign')}.")
         )
     column = min(readings, key=lambda name: (readings[name].count(None), len(set(cells[name]))))
     return column, readings[column]

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import InputError, listed
+from hedgerow.core.errors import InputError, listed
 from hedgerow.flows import guess
-from hedgerow.flows.batch import Batch
 from hedgerow.flows.labels import MAX_CLASSES, NO_CLASS, LabelRule, LabelTally, is_benign_word
-from hedgerow.flows.names import UNNAMED, by_key, column_key
 from hedgerow.flows.profile import Profile
 from hedgerow.flows.values import Kind, as_text, present
+from hedgerow.readers.batch import Batch
+from hedgerow.readers.names import UNNAMED, by_key, column_key
 
 Role = Literal["feature", "identifier", "label", "ignored"]
 _SAMPLE_ROWS = 5_000
@@ -35,10 +35,10 @@ def matching(wanted: Iterable[str | None], names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(known[key] for key in keys if key in known))
 
 
-def require_column(name: str, names: Sequence[str], option: str) -> str:
+def require_column(name: str, names: Sequence[str], asked_by: str) -> str:
     if found := matching([name], names):
         return found[0]
-    raise InputError(f"{option} names {listed([name])}, which is not among {listed(names, 12)}.")
+    raise InputError(f"{asked_by} names {listed([name])}, which is not among {listed(names, 12)}.")
 
 
 def _sample(values: pl.Series) -> pl.Series:

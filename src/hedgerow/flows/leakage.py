@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools, Ints
-from hedgerow.flows.census import Census, vector_hashes
+from hedgerow.core.arrays import Bools, Ints
+from hedgerow.flows.census import Census, feature_hashes
 from hedgerow.flows.rows import group_numbers
 from hedgerow.flows.values import as_text
 
@@ -16,7 +16,7 @@ _FEWEST = 10  # of each side
 
 
 @dataclass(frozen=True)
-class Leak:
+class LabelLeak:
     column: str
     accuracy: float
     balanced_accuracy: float
@@ -44,29 +44,29 @@ def _held_out_guesses(cells: Ints, attack: Bools) -> Bools:
     return guesses
 
 
-def _leaks(frame: pl.DataFrame, attack: Bools) -> Iterator[Leak]:
+def _leaks(frame: pl.DataFrame, attack: Bools) -> Iterator[LabelLeak]:
     for values in frame:
         right = _held_out_guesses(_cells(values), attack) == attack
         balanced = (right[attack].mean() + right[~attack].mean()) / 2
         if balanced >= FLAG_FROM:
-            yield Leak(values.name, float(right.mean()), float(balanced))
+            yield LabelLeak(values.name, float(right.mean()), float(balanced))
 
 
 def _enough(attack: Bools) -> bool:
     return min(attack.sum(), (~attack).sum()) >= _FEWEST
 
 
-def find_leaks(census: Census, features: Collection[str]) -> list[Leak]:
+def find_leaks(census: Census, features: Collection[str]) -> list[LabelLeak]:
     """Columns that alone reach a balanced accuracy of 0.95, worst first.
 
     Features are judged on distinct flows, or one repeated flood would make them all look
     telling. Identifiers are judged on all rows.
     """
-    sample, attack = census.sample, census.sample_kind >= census.rows.classes.benign
+    sample, attack = census.sample, census.sample_class_index >= census.rows.classes.benign
     if not _enough(attack):
         return []
     own = sample.select(list(features))
-    distinct, _ = group_numbers(vector_hashes(own), attack)
+    distinct, _ = group_numbers(feature_hashes(own), attack)
     if not _enough(attack[distinct]):
         distinct = np.arange(len(attack))
     leaks = [*_leaks(own[distinct], attack[distinct]), *_leaks(sample.drop(own.columns), attack)]

@@ -6,12 +6,12 @@ from functools import cache
 
 import polars as pl
 
-from hedgerow.flows.batch import Batch
 from hedgerow.flows.dataset import Flows, adapted
 from hedgerow.flows.layout import matching
 from hedgerow.flows.profile import Profile, load_profile
-from hedgerow.flows.readers.conn import COUNTS, EARLIER, PORTABLE, PORTS
 from hedgerow.flows.values import Kind, as_seconds, typed
+from hedgerow.readers.batch import Batch
+from hedgerow.readers.conn import COUNTS, EARLIER, PORTABLE, PORTS
 
 _TEXTS = ("id.orig_h", "id.resp_h", "proto", "coarse_state")
 KINDS: dict[str, Kind] = {
@@ -32,7 +32,11 @@ def available(batch: Batch) -> list[str]:
 
 def portable(batch: Batch, names: Sequence[str]) -> pl.DataFrame:
     """These portable columns, typed. `ts` is in seconds, and `proto` in lower case."""
-    batch = adapted(batch, portable_profile())
+    return typed_portable(adapted(batch, portable_profile()), names)
+
+
+def typed_portable(batch: Batch, names: Sequence[str]) -> pl.DataFrame:
+    """The same, for a batch that already has the portable profile's names."""
     cells = batch.columns(names)
     if "ts" in names and not cells["ts"].dtype.is_numeric():
         cells = cells.with_columns(ts=as_seconds(cells["ts"]))

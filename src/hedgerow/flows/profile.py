@@ -1,37 +1,21 @@
 """A data set as plain data: its labels, identifiers, column types and policies."""
 
 import os
-import tomllib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from hedgerow.errors import InputError, listed
-from hedgerow.flows.names import column_key
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.validation import Positive, StrictModel, read_toml, validated
+from hedgerow.readers.names import column_key
 
-MAX_PROFILE_BYTES = 2**20
 _BUILT_IN = Path(__file__).parent / "profiles"
 
-Positive = Annotated[float, Field(gt=0)]
-Loaded = TypeVar("Loaded", bound="Record")
 
-
-class Record(BaseModel):
-    """Frozen settings that refuse unknown keys."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        defer_build=True,
-    )
-
-
-class Change(Record):
+class Change(StrictModel):
     """What a sender may do to one column."""
 
     direction: Literal["both", "up"] = "both"
@@ -45,7 +29,7 @@ class Change(Record):
         return self
 
 
-class PolicySpec(Record):
+class PolicySpec(StrictModel):
     """`follow` maps a column to a formula, to `rises`, or to `free`."""
 
     about: str = ""
@@ -55,20 +39,20 @@ class PolicySpec(Record):
     follow: dict[str, str] = {}
 
 
-class Case(Record):
+class DerivedCase(StrictModel):
     value: str
     column: str
     among: Annotated[list[str], Field(min_length=1)]
 
 
-class Derived(Record):
+class Derived(StrictModel):
     """A category, for files that lack it: the value of the first case that holds."""
 
-    cases: Annotated[list[Case], Field(min_length=1, max_length=50)]
+    cases: Annotated[list[DerivedCase], Field(min_length=1, max_length=50)]
     otherwise: str
 
 
-class Profile(Record):
+class Profile(StrictModel):
     """Every list may name columns that a file lacks. docs/profiles.md describes the fields."""
 
     name: str = "custom"
@@ -94,26 +78,6 @@ class Profile(Record):
         import tomli_w
 
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
-
-
-def validated(record: type[Loaded], data: object, what: str) -> Loaded:
-    try:
-        return record.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(f"{what} is not valid at {listed([place])}: {first['msg']}.") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_PROFILE_BYTES:
-            raise InputError(f"{path.name} is over {MAX_PROFILE_BYTES:,} bytes, the limit.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}.") from None
 
 
 def _merged(base: Any, more: Any) -> Any:

@@ -3,17 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.errors import InputError, listed
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
 from hedgerow.flows.rows import Rows, group_numbers
 from hedgerow.flows.values import as_seconds
 
 TEST_SHARE = 0.3
 VALIDATION_SHARE = 0.15
 MAX_FIT_ROWS = 500_000
-COMMON_COUNT = 10  # a vector with this many rows is never held out of fitting for validation
-_FEWEST_TRAINING = 10  # of each side: four to fit on, and two for each validation role
+COMMON_COUNT = (
+    10  # a flow that occurs this often is always used for fitting, so it is not forgotten
+)
+_FEWEST_TRAINING = 10  # of each label: four to fit on, and two for each validation role
 _RARE_CLASS_ROWS = 200
 
 
@@ -37,11 +41,17 @@ class Split:
     rows_test: Rows
     rows_training: TrainingRoles | None = None
 
+    def flows_in_two_roles(self) -> int:
+        """Counted afresh, as a check on the split: it should be 0."""
+        roles = (*vars(self.training).values(), self.test)
+        hashes = np.concatenate([np.unique(role.feature_hash) for role in roles])
+        return int((np.unique(hashes, return_counts=True)[1] > 1).sum())
 
-def _evenly(kind: Ints, size: int, rng: np.random.Generator) -> Ints:
+
+def _evenly(class_index: Ints, size: int, rng: np.random.Generator) -> Ints:
     """`size` positions, with each class getting its share to within one."""
-    order = np.lexsort((rng.random(len(kind)), kind))
-    return order[((np.arange(size) + rng.random()) * len(kind) / max(size, 1)).astype(int)]
+    order = np.lexsort((rng.random(len(class_index)), class_index))
+    return order[((np.arange(size) + rng.random()) * len(class_index) / max(size, 1)).astype(int)]
 
 
 def stratified_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
@@ -52,16 +62,16 @@ def stratified_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     commonest = np.argsort(-rows.count, kind="stable")[: size // 10]
     keep[commonest[rows.count[commonest] >= COMMON_COUNT]] = True
     floor = min(_RARE_CLASS_ROWS, size // (4 * len(rows.classes.names)) + 1)
-    for kind in np.flatnonzero(np.bincount(rows.kind) * size / len(rows) < floor):
-        keep[rng.permutation(np.flatnonzero(rows.kind == kind))[:floor]] = True
+    for class_index in np.flatnonzero(np.bincount(rows.class_index) * size / len(rows) < floor):
+        keep[rng.permutation(np.flatnonzero(rows.class_index == class_index))[:floor]] = True
     rest = np.flatnonzero(~keep)
-    keep[rest[_evenly(rows.kind[rest], max(size - int(keep.sum()), 0), rng)]] = True
+    keep[rest[_evenly(rows.class_index[rest], max(size - int(keep.sum()), 0), rng)]] = True
     return rows.take(keep)
 
 
 def _pools(rows: Rows) -> tuple[Ints, Ints, list[Ints]]:
     """Each vector's commonest entry; each entry's vector; the benign, attack and mixed vectors."""
-    commonest, group = rows.grouped(rows.vector)
+    commonest, group = rows.grouped(rows.feature_hash)
     benign, attack = (np.bincount(group, rows.attack == side) > 0 for side in (False, True))
     pools: list[Ints] = [np.flatnonzero(pool) for pool in (~attack, ~benign, benign & attack)]
     return commonest, group, pools
@@ -72,7 +82,7 @@ def _hold_out(
 ) -> Bools:
     """Entries of a stratified share of the vectors, with at least `fewest` from each side."""
     commonest, group, pools = _pools(rows)
-    kind, count = rows.kind[commonest], np.bincount(group, rows.count)
+    class_index, count = rows.class_index[commonest], np.bincount(group, rows.count)
     benign, attack, mixed = map(len, pools)
     # Each side's minimum comes from its own vectors, or from mixed ones if those are more.
     supplies = (benign >= mixed, attack >= mixed, mixed > min(benign, attack))
@@ -80,22 +90,22 @@ def _hold_out(
     for pool, supplies_minimum in zip(pools, supplies, strict=True):
         size = min(len(pool), max(fewest * supplies_minimum, round(share * len(pool))))
         if spare_common and size:
-            # Common vectors are taken only where a side has too few others.
+            # Common flows are held out only where their label has too few others.
             limit = np.sort(count[pool])[size - 1] * supplies_minimum
             pool = pool[count[pool] <= max(COMMON_COUNT - 1, limit)]
             size = min(size, len(pool))
-        held[pool[_evenly(kind[pool], size, rng)]] = True
+        held[pool[_evenly(class_index[pool], size, rng)]] = True
     return held[group]
 
 
-def _require_both_sides(rows: Rows, fewest: int, where: str) -> None:
+def _require_both_labels(rows: Rows, fewest: int, where: str) -> None:
     if not len(rows):
         raise InputError(f"There are no labelled rows in {where}.")
     for side, present in (("benign", ~rows.attack), ("attack", rows.attack)):
         if not present.any():
             raise InputError(
                 f"There are no {side} rows in {where}, and both benign and attack rows are "
-                "needed (--benign says which are benign)."
+                f"needed ({option('benign')} says which are benign)."
             )
     benign, attack, mixed = map(len, _pools(rows)[2])
     for side, found in (("benign", max(benign, mixed)), ("attack", max(attack, mixed))):
@@ -108,7 +118,7 @@ def _require_both_sides(rows: Rows, fewest: int, where: str) -> None:
 
 def training_roles(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> TrainingRoles:
     """85% to fit on, and 15% split 50/25/25 into selection, calibration and threshold."""
-    _require_both_sides(rows, _FEWEST_TRAINING, "the training rows")
+    _require_both_labels(rows, _FEWEST_TRAINING, "the training rows")
     rng = np.random.default_rng([seed, 1])
     held = _hold_out(rows, VALIDATION_SHARE, 6, rng, spare_common=True)
     validation = rows.take(held)
@@ -126,8 +136,8 @@ def split_given(train: Rows, test: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS)
     train, test = train.merged(), test.merged()
     training = training_roles(train, seed, fit_cap)
     distinct = test.distinct()
-    unseen = distinct.take(~np.isin(distinct.vector, train.vector))
-    _require_both_sides(unseen, 1, "the test rows that are not also training rows")
+    unseen = distinct.take(~np.isin(distinct.feature_hash, train.feature_hash))
+    _require_both_labels(unseen, 1, "the test rows that are not also training rows")
     before_cap = len(training.fit)
     if before_cap >= fit_cap:
         before_cap = max(before_cap, round(len(train) * (1 - VALIDATION_SHARE)))
@@ -142,7 +152,7 @@ def split_at_random(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split
     rows that the row-level split trains on too, and may be reused there.
     """
     rows = rows.merged()
-    _require_both_sides(rows, _FEWEST_TRAINING + 4, "the data")
+    _require_both_labels(rows, _FEWEST_TRAINING + 4, "the data")
     rng = np.random.default_rng([seed, 0])
     tested = _hold_out(rows, TEST_SHARE, 2, rng)
     split = split_given(rows.take(~tested), rows.take(tested), seed, fit_cap)
@@ -152,7 +162,7 @@ def split_at_random(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split
     train = rows.recounted(rows.count - test_count)
     roles = split.training
     held = [
-        np.isin(train.vector, role.vector)
+        np.isin(train.feature_hash, role.feature_hash)
         for role in (roles.selection, roles.calibration, roles.threshold)
     ]
     fit = stratified_sample(train.take(~np.any(held, axis=0)), fit_cap, rng)
@@ -163,14 +173,14 @@ def split_at_random(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split
     )
 
 
-def split_by_group(rows: Rows, column: str, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split:
-    """Whole groups go to the test side: of 200 random choices, that nearest 30% of each side."""
-    first, group = group_numbers(rows.frame[column].hash().to_numpy())
-    sizes = np.stack([np.bincount(group, rows.attack == side) for side in (False, True)], axis=1)
+def held_out_groups(groups: pl.Series, attack: Bools, column: str, seed: int) -> Bools:
+    """Rows of whole groups: of 200 random choices, that nearest 30% of each label."""
+    first, group = group_numbers(groups.hash().to_numpy())
+    sizes = np.stack([np.bincount(group, attack == side) for side in (False, True)], axis=1)
     if (np.count_nonzero(sizes, axis=0) < 2).any():
         raise InputError(
-            f"--split-by needs benign rows in two groups of {listed([column])} "
-            "and attack rows in two, so that each side gets both."
+            f"{option('split_by')} needs benign rows in two groups of {listed([column])} "
+            "and attack rows in two, so that training and testing each get both."
         )
     rng = np.random.default_rng([seed, 0])
     shares: Floats = sizes / sizes.sum(axis=0)
@@ -180,18 +190,25 @@ def split_by_group(rows: Rows, column: str, seed: int, fit_cap: int = MAX_FIT_RO
         one_sided = (tested < 1e-12) | (tested > 1 - 1e-12)
         return float(np.abs(tested - TEST_SHARE).max() + one_sided.any())
 
-    chosen = min((rng.random(len(first)) < TEST_SHARE for _ in range(200)), key=imbalance)[group]
-    return split_given(rows.take(~chosen), rows.take(chosen), seed, fit_cap)
+    return min((rng.random(len(first)) < TEST_SHARE for _ in range(200)), key=imbalance)[group]
+
+
+def split_by_group(rows: Rows, column: str, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split:
+    tested = held_out_groups(rows.frame[column], rows.attack, column, seed)
+    return split_given(rows.take(~tested), rows.take(tested), seed, fit_cap)
+
+
+def latest_rows(times: pl.Series, count: Ints, column: str) -> Bools:
+    """The latest 30% of the rows."""
+    if (times := as_seconds(times.alias(column))).has_nulls():
+        raise InputError(f"{option('split_time')} needs a time in every row of {listed([column])}.")
+    seconds = times.to_numpy()
+    cut = np.quantile(seconds, 1 - TEST_SHARE, weights=count, method="inverted_cdf")
+    return seconds > cut if cut < seconds.max() else seconds >= cut
 
 
 def split_by_time(rows: Rows, column: str, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split:
-    """The latest 30% of the rows go to the test side."""
-    times = as_seconds(rows.frame[column])
-    if times.has_nulls():
-        raise InputError(f"--split-time needs a time in every row of {listed([column])}.")
-    seconds = times.to_numpy()
-    cut = np.quantile(seconds, 1 - TEST_SHARE, weights=rows.count, method="inverted_cdf")
-    later = seconds > cut if cut < seconds.max() else seconds >= cut
+    later = latest_rows(rows.frame[column], rows.count, column)
     for side, where in ((~later, "the earliest 70% of the rows"), (later, "the latest 30%")):
-        _require_both_sides(rows.take(side), 1, f"{where} by {listed([column])}")
+        _require_both_labels(rows.take(side), 1, f"{where} by {listed([column])}")
     return split_given(rows.take(~later), rows.take(later), seed, fit_cap)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.flows.labels import Classes, label_key
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.flows.labels import NO_CLASS, Classes, label_key
 
 
 def group_numbers(*keys: Ints | Bools) -> tuple[Ints, Ints]:
@@ -24,17 +24,26 @@ class Rows:
     """One entry for each pair of feature vector and class, with the rows that it stands for."""
 
     frame: pl.DataFrame
-    kind: Ints  # index into classes.names
+    class_index: Ints  # index into classes.names
     count: Ints
-    vector: Ints  # equal for entries with equal features
+    feature_hash: Ints  # equal for entries with equal features
     classes: Classes
 
     def __len__(self) -> int:
-        return len(self.kind)
+        return len(self.class_index)
 
     @property
     def attack(self) -> Bools:
-        return self.kind >= self.classes.benign
+        return self.class_index >= self.classes.benign
+
+    @property
+    def benign(self) -> Bools:
+        return self.labelled & ~self.attack
+
+    @property
+    def labelled(self) -> Bools:
+        """Only a history keeps flows that have no label."""
+        return self.class_index != NO_CLASS
 
     @property
     def weight(self) -> Floats:
@@ -46,9 +55,9 @@ class Rows:
         return replace(
             self,
             frame=self.frame[index],
-            kind=self.kind[index],
+            class_index=self.class_index[index],
             count=self.count[index],
-            vector=self.vector[index],
+            feature_hash=self.feature_hash[index],
         )
 
     def recounted(self, count: Ints) -> Self:
@@ -59,12 +68,12 @@ class Rows:
         return replace(
             self,
             frame=pl.concat([self.frame, other.frame]),
-            kind=np.concatenate([self.kind, other.kind]),
+            class_index=np.concatenate([self.class_index, other.class_index]),
             count=np.concatenate([self.count, other.count]),
-            vector=np.concatenate([self.vector, other.vector]),
+            feature_hash=np.concatenate([self.feature_hash, other.feature_hash]),
         )
 
-    def under(self, classes: Classes) -> Self:
+    def with_classes(self, classes: Classes) -> Self:
         """With classes numbered as in another table. Attack classes that it lacks go last."""
         known = [(index >= classes.benign, label_key(n)) for index, n in enumerate(classes.names)]
         names, places = list(classes.names), []
@@ -75,7 +84,9 @@ class Rows:
                 names.append(name)
             places.append(known.index(key) if key in known else 0)
         return replace(
-            self, kind=np.array(places)[self.kind], classes=Classes(tuple(names), classes.benign)
+            self,
+            class_index=np.array([*places, NO_CLASS])[self.class_index],
+            classes=Classes(tuple(names), classes.benign),
         )
 
     def grouped(self, *keys: Ints | Bools) -> tuple[Ints, Ints]:
@@ -94,16 +105,16 @@ class Rows:
 
     def merged(self) -> Self:
         """With repeats of one vector and class added up."""
-        return self._collapsed(self.vector, self.kind)
+        return self._collapsed(self.feature_hash, self.class_index)
 
     def distinct(self) -> Self:
         """One entry for each vector and binary label, under its commonest class."""
-        return self._collapsed(self.vector, self.attack)
+        return self._collapsed(self.feature_hash, self.attack)
 
     def conflicted(self) -> Bools:
         """Entries whose vector is labelled both benign and attack."""
-        both = np.intersect1d(self.vector[self.attack], self.vector[~self.attack])
-        return np.isin(self.vector, both)
+        both = np.intersect1d(self.feature_hash[self.attack], self.feature_hash[~self.attack])
+        return np.isin(self.feature_hash, both)
 
     def as_in_paper(self) -> Self:
         """The stress-testing paper's fitting rows: distinct, unweighted, with no conflicts."""

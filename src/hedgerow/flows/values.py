@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from hedgerow.errors import InputError, listed
-from hedgerow.flows.batch import Batch
+from hedgerow.core.errors import InputError, listed
+from hedgerow.readers.batch import Batch
 
 Kind = Literal["number", "category"]
 
@@ -32,11 +32,6 @@ def as_text(values: pl.Series) -> pl.Series:
         values = pl.Series(values.name, [str(value) for value in values.to_list()], pl.String)
     text = values.cast(pl.String).str.strip_chars()
     return text.set(text.fill_null("") == "", None)
-
-
-def folded(text: pl.Expr) -> pl.Expr:
-    """Categories as they are compared: whatever their case, Unicode form, or closing . or .0."""
-    return text.str.normalize("NFKC").str.to_lowercase().str.replace(r"(^\d+)\.0+$|\.$", "$1")
 
 
 def present(values: pl.Series) -> pl.Series:
@@ -155,6 +150,9 @@ def as_seconds(values: pl.Series) -> pl.Series:
     """Times as Float64: numbers as they are, dates as seconds since 1970 in UTC."""
     if values.dtype.is_temporal():
         return values.cast(pl.Datetime("us")).dt.epoch("us") / 1e6
+    values = values if values.dtype == pl.String else as_text(values)
+    if (plain := values.cast(pl.Float64, strict=False)).null_count() == values.null_count():
+        return plain
     text = as_text(values)
     if share_of_numbers(text.drop_nulls()) == 1:
         return _parse_spelt(text, "," if text.str.contains(",").any() else ".")

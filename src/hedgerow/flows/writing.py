@@ -1,20 +1,17 @@
 """Tables out, in the format that the file's extension names."""
 
 import gzip
-import re
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
 import polars as pl
 
-from hedgerow.errors import InputError
-from hedgerow.files import replacing
+from hedgerow.core.errors import InputError
+from hedgerow.core.outputs import Output, OutputKind
 
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -75,47 +72,26 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: IO[bytes], folder: Pa
     return rows
 
 
-def _is_earlier_output(out: Path, suffix: str, packed: bool, columns: list[str]) -> bool:
-    """Whether the file at `out` starts with the columns that are about to be written."""
-    try:
-        if suffix == ".parquet":
-            return list(pl.read_parquet_schema(out))[:3] == columns[:3]
-        with gzip.open(out) if packed else out.open("rb") as stream:
-            line = stream.readline(4_096).decode(errors="replace")
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
-        return False
-    words = re.findall(r'[^\s,"{}\[\]:]+', line)
-    return line.strip() == "[]" or (words[:1] == columns[:1] and {*columns[:3]} <= {*words})
+def write_frames(
+    frames: Iterable[pl.DataFrame], out: Path | None, command: str, inputs: Iterable[Path] = ()
+) -> int:
+    """Stream one or more frames to `out`, or as CSV to stdout. Returns the number of rows.
 
-
-def write_frames(frames: Iterable[pl.DataFrame], out: Path | None) -> int:
-    """Stream one or more frames to `out`, or as CSV to stdout. Returns the number of rows."""
+    Only an earlier table of the same `command` is replaced, and never one of its `inputs`.
+    """
     if out is None or str(out) == "-":
         return _write_text(frames, sys.stdout.buffer, ".csv")
     packed = out.suffix.lower() == ".gz"
     suffix = (out.with_suffix("") if packed else out).suffix.lower() or ".csv"
     if suffix not in FORMATS or (packed and suffix == ".parquet"):
         raise InputError(f"Cannot tell a format from {out.name}; end it in {', '.join(FORMATS)}.")
-    frames = iter(frames)
-    first = next(frames)
-    frames = chain([first], frames)
-    if (
-        out.is_file()
-        and out.stat().st_size
-        and not _is_earlier_output(out, suffix, packed, first.columns)
-    ):
-        raise InputError(f"{out} exists and is not this command's output; write to another file.")
+    output = Output(out, OutputKind(f"a table that `hedgerow {command}` wrote"))
+    output.require_apart_from(inputs)
     with ExitStack() as stack:
-        stream: IO[bytes] = stack.enter_context(replacing(out))
+        stream = stack.enter_context(output.writing())
         if suffix == ".parquet":
             return _write_parquet(frames, stream, out.parent)
         if packed:
             packer = gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream)
             stream = cast(IO[bytes], stack.enter_context(packer))
         return _write_text(frames, stream, suffix)
-
-
-def refuse_overwriting(out: Path | None, inputs: Iterable[Path]) -> None:
-    for path in inputs:
-        if out is not None and out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"{out} is also an input; write to another file.")

@@ -1,20 +1,21 @@
 """What the operator has told `watch`: alerts to let pass, and what to call devices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
 import polars as pl
 from pydantic import Field, model_validator
 
-from hedgerow.errors import InputError, listed
+from hedgerow.core.arrays import Bools
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.validation import StrictModel, read_toml, validated
 from hedgerow.flows.addresses import Networks, canonical, pack
-from hedgerow.flows.profile import Record, read_toml, validated
 
 MAX_RULES = 1_000
 
 
-class Rule(Record):
+class AllowRule(StrictModel):
     """Matches an alert that agrees with every field given."""
 
     device: str | None = None
@@ -32,13 +33,13 @@ class Rule(Record):
         return self
 
 
-class _File(Record):
+class _File(StrictModel):
     names: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] = Field(default={})
-    allow: list[Rule] = Field(default=[], max_length=MAX_RULES)
+    allow: list[AllowRule] = Field(default=[], max_length=MAX_RULES)
 
 
 class AllowList:
-    def __init__(self, path: Path | None, kinds: list[str]) -> None:
+    def __init__(self, path: Path | None, kinds: Sequence[str]) -> None:
         given = validated(_File, read_toml(path), path.name) if path else _File()
         self.names = {canonical(address): name for address, name in given.names.items()}
         self._rules = given.allow
@@ -53,9 +54,9 @@ class AllowList:
             for end in ends
         }
 
-    def remaining(self, alerts: pl.DataFrame, kinds: Mapping[str, pl.Series]) -> pl.DataFrame:
+    def remaining(self, alerts: pl.DataFrame, raised: Mapping[str, Bools]) -> pl.DataFrame:
         """The alerts, each under its first `kind` that no rule allows."""
-        kinds = dict(kinds)
+        kinds = {kind: pl.Series(alerting) for kind, alerting in raised.items()}
         ends = {end: pack(alerts[end]) for end in ("device", "peer")} if self._networks else {}
         for rule in self._rules:
             matches = pl.repeat(True, alerts.height, eager=True)
@@ -67,7 +68,7 @@ class AllowList:
             for kind in kinds:
                 if rule.kind in (None, kind):
                     kinds[kind] = kinds[kind] & ~matches
-        first = [pl.when(raised).then(pl.lit(kind)) for kind, raised in kinds.items()]
+        first = [pl.when(alerting).then(pl.lit(kind)) for kind, alerting in kinds.items()]
         return alerts.with_columns(kind=pl.coalesce(*first, pl.lit(None, pl.String))).drop_nulls(
             "kind"
         )

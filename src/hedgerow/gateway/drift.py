@@ -1,12 +1,11 @@
 """Noticing when most traffic no longer looks like what the model was trained on."""
 
 from collections.abc import Mapping
-from typing import Any, Self
 
 from pydantic import ConfigDict, Field
 
-from hedgerow.flows.profile import Record
-from hedgerow.quantities import percent
+from hedgerow.core.quantities import percent
+from hedgerow.core.validation import StrictModel
 
 FEWEST_FLOWS, MOST_FLOWS, WINDOW_SECONDS = 1_000, 100_000, 3_600
 # In training, at most a tenth of the flows lie outside each usual range.
@@ -14,7 +13,7 @@ DRIFTED, RECOVERED = 0.5, 0.25
 _SILENCE_SECONDS = 86_400
 
 
-class Drift(Record):
+class Drift(StrictModel):
     """Counts over one window: an hour of flows, or longer until there are enough."""
 
     model_config = ConfigDict(frozen=False)
@@ -26,10 +25,6 @@ class Drift(Record):
     share: float = 0  # the highest, in the last full window
     drifting: bool = False
     noticed: float | None = None
-
-    @classmethod
-    def resumed(cls, saved: Any) -> Self:
-        return cls.model_validate(saved or {})
 
     def add(self, flows: int, unusual: Mapping[str, int], first: float, last: float) -> str | None:
         """The notice, if these flows end a window in which drift began."""

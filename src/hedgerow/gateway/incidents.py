@@ -6,12 +6,15 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal
+from functools import reduce
+from operator import or_
+from typing import Literal
 
 import polars as pl
-from pydantic import TypeAdapter
+from pydantic import Field
 
-from hedgerow.sketch import marks
+from hedgerow.core.sketch import sketch_bits
+from hedgerow.core.validation import StrictModel
 
 MAX_OPEN = 1_000  # of one kind; further devices share one incident
 MAX_LISTED = 20
@@ -41,8 +44,8 @@ class Alert:
     start: float
     end: float
     clock: float
-    peer_mark: int
-    device_mark: int
+    peer_bit: int
+    device_bit: int
 
 
 @dataclass(slots=True)
@@ -73,7 +76,7 @@ class Incident:
         is_shared = self.device == MANY
         _count(self.peers, alert.device if is_shared else alert.peer)
         _count(self.services, alert.service)
-        self.sketch |= alert.device_mark if is_shared else alert.peer_mark
+        self.sketch |= alert.device_bit if is_shared else alert.peer_bit
         self.flows += alert.is_first or not self.flows
         self.bytes += alert.size
         self.touched, self.touched_wall = alert.clock, now
@@ -89,31 +92,42 @@ Change = tuple[Action, Incident]
 Key = tuple[str, bool]
 
 
+class SavedIncidents(StrictModel):
+    hash: Literal["polars", "blake2b"] = "polars"  # of the sketches; format 1 does not say
+    clock: float = 0  # the latest start of any flow
+    announced: list[str] = Field(default_factory=list)
+    open: list[Incident] = Field(default_factory=list)
+
+
+def _resketch(one: Incident) -> None:
+    """Migrates state format 1. Past MAX_LISTED the peers are not known, so the old bits stay."""
+    if len(one.peers) < MAX_LISTED:
+        one.sketch = reduce(or_, sketch_bits(pl.Series(list(one.peers), dtype=pl.String)), 0)
+
+
 class Incidents:
-    def __init__(self, quiet_seconds: float, saved: Any = None) -> None:
-        saved = saved or {}
-        self._quiet = quiet_seconds
-        self._clock = float(saved.get("clock", 0))  # the latest start of any flow
-        self._announced = OrderedDict.fromkeys(map(str, saved.get("announced", ())))
+    def __init__(self, quiet_seconds: float, saved: SavedIncidents | None = None) -> None:
+        saved = saved or SavedIncidents()
+        self._quiet, self._clock = quiet_seconds, saved.clock
+        self._announced = OrderedDict.fromkeys(saved.announced)
         # By kind, and then in the order of their latest alerts.
         self._open: dict[str, OrderedDict[Key, Incident]] = {}
-        for one in TypeAdapter(list[Incident]).validate_python(saved.get("open", [])):
+        for one in saved.open:
+            if saved.hash == "polars":
+                _resketch(one)
             self._open.setdefault(one.kind, OrderedDict())[one.device, one.inbound] = one
         self._changes: list[Change] = []
 
     def __len__(self) -> int:
         return sum(map(len, self._open.values()))
 
-    def save(self) -> dict[str, Any]:
-        return {
-            "clock": self._clock,
-            "announced": list(self._announced),
-            "open": [
-                {name: getattr(one, name) for name in Incident.__slots__}
-                for group in self._open.values()
-                for one in group.values()
-            ],
-        }
+    def save(self) -> SavedIncidents:
+        return SavedIncidents(
+            hash="blake2b",
+            clock=self._clock,
+            announced=list(self._announced),
+            open=[one for group in self._open.values() for one in group.values()],
+        )
 
     def take_changes(self) -> list[Change]:
         changes, self._changes = self._changes, []
@@ -212,7 +226,7 @@ def _in_turn(alerts: pl.DataFrame, times: pl.Series, clocks: pl.Series) -> Itera
         clock=clocks.gather(alerts["row"]),
     )
     columns = [table[item.name].to_list() for item in fields(Alert)[:-2]]
-    return map(Alert, *columns, marks(table["peer"]), marks(table["device"]))
+    return map(Alert, *columns, sketch_bits(table["peer"]), sketch_bits(table["device"]))
 
 
 def _count(counts: dict[str, int], name: str) -> None:

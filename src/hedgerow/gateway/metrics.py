@@ -1,69 +1,61 @@
 """What `watch` counts, and serving it to Prometheus. No label holds text from a flow."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from hedgerow.errors import InputError
-from hedgerow.gateway.delivery.sinks import host_and_port
-
-# A name, its label if it has one, and its meaning. Those that end in _total are counters.
-METRICS = (
-    ("flows_total", None, "Flows judged."),
-    ("malformed_lines_total", None, "Lines skipped because they could not be read."),
-    ("alerts_total", None, "Flows that alerted, allowed ones included."),
-    ("allowed_total", None, "Alerts that the allow-list let pass."),
-    ("incidents_total", "kind", "Incidents opened."),
-    ("open_incidents", None, "Incidents that are open now."),
-    ("last_flow_timestamp_seconds", None, "When the latest flow was read."),
-    ("drift_ratio", None, "Share of recent flows that are unlike training."),
-    ("reloads_total", "result", "Reloads on SIGHUP."),
-    ("delivered_total", "sink", "Records delivered."),
-    ("queued_records", "sink", "Records waiting to be delivered."),
-    ("dropped_total", "sink", "Records lost because the queue was full."),
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
 )
 
+from hedgerow.core.errors import InputError
+from hedgerow.gateway.endpoints import host_and_port
 
-class Tally:
+
+class Metrics:
     def __init__(self) -> None:
-        self._values: dict[str, Counter[str]] = {name: Counter() for name, _, _ in METRICS}
+        disable_created_metrics()
+        self.registry = registry = CollectorRegistry()
 
-    def add(self, name: str, amount: int = 1, label: str = "") -> None:
-        self._values[name][label] += amount
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "hedgerow", registry=registry)
 
-    def set(self, name: str, value: Any, label: str = "") -> None:
-        self._values[name][label] = value
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "hedgerow", registry=registry)
 
-    def total(self, name: str) -> int:
-        return self._values[name].total()
+        self.flows = counter("flows", "Flows judged.")
+        self.malformed = counter("malformed_lines", "Lines skipped because they could not be read.")
+        self.alerts = counter("alerts", "Flows that alerted, allowed ones included.")
+        self.allowed = counter("allowed", "Alerts that the allow-list let pass.")
+        self.incidents = counter("incidents", "Incidents opened.", "kind")
+        self.open_incidents = gauge("open_incidents", "Incidents that are open now.")
+        self.last_flow = gauge("last_flow_timestamp_seconds", "When the latest flow was read.")
+        self.drift = gauge("drift_ratio", "Share of recent flows that are unlike training.")
+        self.reloads = counter("reloads", "Reloads on SIGHUP.", "result")
+        self.delivered = counter("delivered", "Records delivered.", "sink")
+        self.queued = gauge("queued_records", "Records waiting to be delivered.", "sink")
+        self.dropped = counter("dropped", "Records lost because the queue was full.", "sink")
 
-    def collect(self) -> Iterator[Any]:
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        for name, label, meaning in METRICS:
-            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            family = kind(f"hedgerow_{name}", meaning, labels=[label] if label else [])
-            values = dict(self._values[name])  # a copy, as this runs in the server's thread
-            for key in values if label else [""]:
-                family.add_metric([key] if label else [], values.get(key, 0))
-            yield family
+def total(metric: Counter | Gauge) -> int:
+    """Over all of its labels."""
+    return int(sum(sample.value for family in metric.collect() for sample in family.samples))
 
 
 @contextmanager
-def serving(tally: Tally, address: str) -> Iterator[None]:
+def serving(metrics: Metrics, address: str) -> Iterator[None]:
     """`address` is a port, which is then open on loopback only, or HOST:PORT."""
-    from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
-
     given = f":{address}" if address.isdecimal() else address
     host, port = host_and_port(given, "--metrics", None)
-    registry = CollectorRegistry()
-    registry.register(tally)
-    ProcessCollector(registry=registry)
     try:
-        server, _ = start_http_server(port, host, registry)
+        server, _ = start_http_server(port, host, metrics.registry)
     except OSError as error:
         raise InputError(f"Cannot serve metrics on {host} port {port}: {error.strerror}.") from None
+    ProcessCollector(registry=metrics.registry)
     try:
         yield
     finally:

@@ -7,14 +7,25 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from hedgerow.core.outputs import OutputKind
+from hedgerow.core.sketch import distinct
 from hedgerow.flows.addresses import is_address
 from hedgerow.gateway.incidents import MANY, MAX_LISTED, Action, Incident
-from hedgerow.sketch import distinct
 
 ECS_VERSION = "8.11.0"
-OPENING = '{"@timestamp":'
 _EVENT_TYPES = {"opened": "start", "updated": "info", "closed": "end"}
 _NONE = "-"
+
+
+def _begins_as_ours(head: bytes) -> bool:
+    """Other programs write Elastic Common Schema too. A power cut may have torn the first line."""
+    first, opening = head.partition(b"\n")[0], b'{"@timestamp":"'
+    if not first or not opening.startswith(first[: len(opening)]):
+        return False
+    return b'"module":"hedgerow"' in first or not first.rstrip().endswith(b"}")
+
+
+INCIDENT_LOG = OutputKind("a file of Hedgerow's incidents", _begins_as_ours)
 
 
 def _iso(seconds: float) -> str:

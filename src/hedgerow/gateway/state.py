@@ -13,9 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hedgerow.errors import InputError
+from hedgerow.core.errors import InputError
+from hedgerow.core.outputs import Output, OutputKind
+from hedgerow.gateway.checkpoint import Checkpoint
 
-FORMAT = 1
+FORMAT = 2
 MAX_CHECKPOINT_BYTES = 256 * 2**20
 _APPLICATION_ID = int.from_bytes(b"HDGW")
 _SCHEMA = f"""
@@ -30,15 +32,20 @@ PRAGMA user_version = {FORMAT};
 """
 
 Queued = tuple[int, str]
+# SQLite keeps the application's id at this place in its header.
+STATE_FILE = OutputKind(
+    "a Hedgerow state file",
+    lambda head: head.startswith(b"SQLite format 3") and head[68:72] == _APPLICATION_ID.to_bytes(4),
+)
 
 
-class State:
+class StateFile:
     """With no path it is a temporary file, which SQLite removes."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        if path and path.is_dir():
-            raise InputError(f"{path} is a folder; name a file for --state.")
+        if path:
+            Output(path, STATE_FILE).require_own()
         if path and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it names the farm's devices
@@ -67,8 +74,6 @@ class State:
         self._db.execute("PRAGMA journal_size_limit = 0")
         if not self._one("PRAGMA page_count"):
             self._db.executescript(f"BEGIN EXCLUSIVE; {_SCHEMA} COMMIT;")
-        if self._one("PRAGMA application_id") != _APPLICATION_ID:
-            raise InputError(f"{self.path} is not a Hedgerow state file; name another for --state.")
         if (found := self._one("PRAGMA user_version")) > FORMAT:
             raise InputError(
                 f"{self.path} has state format {found}, and this release reads up to {FORMAT}; "
@@ -87,19 +92,19 @@ class State:
         with self._db:
             yield
 
-    def checkpoint(self) -> dict[str, Any]:
+    def checkpoint(self) -> Checkpoint:
         content = self._one("SELECT content FROM checkpoint")
         try:
             text = (
                 zlib.decompressobj().decompress(content, MAX_CHECKPOINT_BYTES) if content else "{}"
             )
-            return dict(json.loads(text))
+            return Checkpoint.model_validate(json.loads(text))
         except (zlib.error, ValueError, TypeError) as error:
             raise self.damaged(error) from None
 
     def commit(
         self,
-        checkpoint: Mapping[str, Any] | None,
+        checkpoint: Checkpoint | None,
         records: Sequence[str],
         limits: Mapping[str, int | None],
     ) -> dict[str, int]:
@@ -107,7 +112,8 @@ class State:
         dropped = {}
         with self._transaction():
             if checkpoint is not None:
-                content = zlib.compress(json.dumps(checkpoint, separators=(",", ":")).encode(), 1)
+                content = zlib.compress(checkpoint.model_dump_json().encode(), 1)
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
                 self._db.execute("REPLACE INTO checkpoint VALUES (1, ?)", [content])
             for sink, limit in limits.items() if records else ():
                 rows = ((sink, record) for record in records)

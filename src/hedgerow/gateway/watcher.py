@@ -7,26 +7,28 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from hedgerow.detectors.archive import read_archive
-from hedgerow.detectors.contract import Model
-from hedgerow.detectors.novelty.judge import Memory
-from hedgerow.errors import InputError
-from hedgerow.flows.batch import Batch
+from hedgerow.core.errors import InputError
+from hedgerow.core.progress import log
+from hedgerow.detectors.registry import load_model
+from hedgerow.flows.addresses import Networks, local_networks
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.profile import load_profile
 from hedgerow.gateway.allow import AllowList
+from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.outbox import Outbox
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.detection import Detection, detection_for
+from hedgerow.gateway.detection import Context, readable_rows, require_columns
 from hedgerow.gateway.drift import Drift
 from hedgerow.gateway.incidents import Incidents
-from hedgerow.gateway.metrics import Tally
+from hedgerow.gateway.metrics import Metrics, total
 from hedgerow.gateway.records import incident_record, notice_record
-from hedgerow.gateway.sources import open_source
-from hedgerow.gateway.state import State
-from hedgerow.progress import log
+from hedgerow.gateway.sources.opening import open_source
+from hedgerow.gateway.state import StateFile
+from hedgerow.model.contract import Model
+from hedgerow.readers.batch import Batch
 
 _POLL_SECONDS = 0.05
 _RECORD_DELAY = 0.25  # under a backlog, records are stored and sent together at this interval
@@ -36,7 +38,7 @@ _DRAIN_AT_END, _DRAIN_ON_STOP = 10.0, 2.0
 
 
 @dataclass(frozen=True)
-class Orders:
+class WatchOptions:
     model: Path
     source: str
     once: bool = False
@@ -53,43 +55,49 @@ class Watcher:
     """`stop_asked` and `reload_asked` may be set from a signal handler."""
 
     def __init__(
-        self, orders: Orders, sinks: Sequence[Sink], tally: Tally, stack: ExitStack
+        self, options: WatchOptions, sinks: Sequence[Sink], metrics: Metrics, stack: ExitStack
     ) -> None:
         self.stop_asked = self.reload_asked = False
-        self._orders, self._tally = orders, tally
-        self._detection, self._allow_list = self._load()
-        self._profile = load_profile(orders.profile) if orders.profile else None
-        state = State(orders.state)
+        self._options, self._metrics = options, metrics
+        self._model, self._local, self._allow_list = self._load()
+        self._profile = load_profile(options.profile) if options.profile else None
+        state = StateFile(options.state)
         stack.callback(state.close)
         saved = state.checkpoint()
+        self._incidents, self._drift = Incidents(options.close_after, saved.incidents), saved.drift
         try:
-            self._memory, self._drift = (
-                Memory(saved.get("memory")),
-                Drift.resumed(saved.get("drift")),
-            )
-            self._incidents = Incidents(orders.close_after, saved.get("incidents"))
+            self._model_state = self._model.new_state(saved.memory)
             self._source = open_source(
-                orders.source,
-                saved.get("position", {}),
+                options.source,
+                saved.position,
                 stack,
-                once=orders.once,
-                waits=bool(orders.state),
-                interim=orders.interim,
+                once=options.once,
+                waits=bool(options.state),
+                interim=options.interim,
             )
         except InputError:
             raise
         except (ValueError, TypeError, AttributeError, KeyError) as error:
             raise state.damaged(error) from None
-        self._outbox = Outbox(state, sinks, orders.queue_limit, tally)
+        self._outbox = Outbox(state, sinks, options.queue_limit, metrics)
         self._records: list[str] = []
         self._layout: Batch | None = None  # the source's columns, with no rows
         self._is_saved, self._saved_at, self._saving_took = True, time.monotonic(), 0.0
         self._complained_at = -float("inf")
         self._commit()  # so that a rotation from now on is noticed after a crash
 
-    def _load(self) -> tuple[Detection, AllowList]:
-        detection = detection_for(read_archive(self._orders.model, Model), self._orders.local_net)
-        return detection, AllowList(self._orders.allow, detection.kinds)
+    def _load(self) -> tuple[Model, Networks, AllowList]:
+        model, options = load_model(self._options.model), self._options
+        if model.local_networks and options.local_net:
+            raise InputError(
+                f"A {model.detector} model keeps its own --local-net; "
+                "give that to `hedgerow train`."
+            )
+        # Load the kernels now, rather than while the first incident waits.
+        typical = model.typical_flows().head(1)
+        model.judge(typical).explain(np.arange(typical.height))
+        allow_list = AllowList(options.allow, model.classes.names[model.classes.benign :])
+        return model, model.local_networks or local_networks(options.local_net), allow_list
 
     def _notice(self, action: str, message: str | None) -> None:
         if message:
@@ -99,66 +107,73 @@ class Watcher:
     def _reload(self) -> None:
         self.reload_asked = False
         try:
-            detection, allow_list = self._load()
+            model, local, allow_list = self._load()
             if self._layout:
-                detection.check(self._layout)
-        except (InputError, OSError) as error:
-            self._tally.add("reloads_total", label="failed")
+                require_columns(model, self._layout)
+            model_state = model.new_state(self._model_state.save())
+        except (ValueError, OSError) as error:
+            self._metrics.reloads.labels("failed").inc()
             self._notice("reload-failed", f"Kept the old model and allow-list: {error}")
             return
-        self._detection, self._allow_list, self._drift = detection, allow_list, Drift()
-        self._tally.add("reloads_total", label="done")
+        self._model, self._local, self._allow_list = model, local, allow_list
+        self._model_state, self._drift = model_state, Drift()
+        self._metrics.reloads.labels("done").inc()
         log.info("Reloaded the model and the allow-list.")
 
     def _skipped(self, lines: int) -> None:
-        self._tally.add("malformed_lines_total", lines)
+        self._metrics.malformed.inc(lines)
         if lines and time.monotonic() - self._complained_at > 60:
             self._complained_at = time.monotonic()
-            log.warning(
-                f"Malformed lines skipped so far: {self._tally.total('malformed_lines_total'):,}."
-            )
+            log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
 
-    def _judge(self, flows: pl.DataFrame) -> None:
-        judged, names = self._detection.judge(flows, self._memory), self._allow_list.names
-        alerts = self._allow_list.remaining(judged.alerts, judged.kinds)
-        self._incidents.add(judged.times, alerts, lambda rows: judged.explain(rows, names))
-        self._tally.add("flows_total", flows.height)
-        self._tally.add("alerts_total", judged.alerts.height)
-        self._tally.add("allowed_total", judged.alerts.height - alerts.height)
-        self._tally.set("last_flow_timestamp_seconds", now := time.time())
+    def _judge(self, batch: Batch, flows: pl.DataFrame) -> None:
+        verdicts = self._model.judge(flows, self._model_state)
+        context, names = Context.of(self._model, batch), self._allow_list.names
+        times, rows = context.times(), np.flatnonzero(verdicts.alert)
+        alerts = context.connections(rows, self._local).with_columns(score=verdicts.score[rows])
+        alerts = self._allow_list.remaining(alerts, verdicts.raised(rows))
+        self._incidents.add(
+            times, alerts, lambda rows: verdicts.explain(np.array(rows), names).reasons.to_list()
+        )
+        self._metrics.flows.inc(flows.height)
+        self._metrics.alerts.inc(len(rows))
+        self._metrics.allowed.inc(len(rows) - alerts.height)
+        self._metrics.last_flow.set(now := time.time())
         self._note_changes()
-        times = judged.times.fill_null(now)
-        self._notice("drift", self._drift.add(flows.height, judged.unusual, times[0], times[-1]))
-        self._tally.set("drift_ratio", self._drift.share)
+        # Alerts are reported as such, so only what would pass in silence counts as drift.
+        unusual = {way: int((do & ~verdicts.alert).sum()) for way, do in verdicts.unusual().items()}
+        times = times.fill_null(now)
+        self._notice("drift", self._drift.add(flows.height, unusual, times[0], times[-1]))
+        self._metrics.drift.set(self._drift.share)
 
     def _take(self, batch: Batch) -> None:
         batch = adapted(batch, self._profile) if self._profile else batch
         self._layout = replace(batch, frame=batch.frame.clear())
         if batch.frame.is_empty():
-            self._detection.check(batch)
+            require_columns(self._model, batch)
         for frame in batch.frame.iter_slices(_JUDGED_AT_ONCE):
-            flows = self._detection.read(replace(batch, frame=frame))
+            kept, flows = readable_rows(self._model, replace(batch, frame=frame))
             self._skipped(frame.height - flows.height)
             if flows.height:
-                self._judge(flows)
+                self._judge(kept, flows)
 
     def _note_changes(self) -> None:
-        detector, names = self._detection.model.detector, self._allow_list.names
+        detector, names = self._model.detector, self._allow_list.names
         changes = self._incidents.take_changes()
         self._records += [incident_record(*change, detector, names) for change in changes]
         for kind, count in Counter(one.kind for did, one in changes if did == "opened").items():
-            self._tally.add("incidents_total", count, kind)
-        self._tally.set("open_incidents", len(self._incidents))
+            self._metrics.incidents.labels(kind).inc(count)
+        self._metrics.open_incidents.set(len(self._incidents))
 
     def _commit(self) -> None:
         start, checkpoint = time.monotonic(), None
-        if self._orders.state:
-            checkpoint = {
-                "position": self._source.position(),
-                "incidents": self._incidents.save(),
-                "memory": self._memory.save(),
-                "drift": self._drift.model_dump(),
-            }
+        if self._options.state:
+            checkpoint = Checkpoint(
+                position=self._source.position(),
+                incidents=self._incidents.save(),
+                memory=self._model_state.save(),
+                drift=self._drift,
+            )
         self._outbox.commit(checkpoint, self._records)
         self._records, self._is_saved, self._saved_at = [], True, time.monotonic()
         self._saving_took = self._saved_at - start
@@ -186,20 +201,20 @@ class Watcher:
         """Incidents stay open across a restart, unless the input is over or nothing is kept."""
         if self._source.ended:
             self._notice("drift", self._drift.end_window())
-        if self._source.ended or not self._orders.state:
+        if self._source.ended or not self._options.state:
             self._incidents.close_all()
             self._note_changes()
         self._commit()
         self._outbox.drain(_DRAIN_AT_END if self._source.ended else _DRAIN_ON_STOP)
-        total = self._tally.total
+        metrics = self._metrics
         log.info(
-            f"Flows: {total('flows_total'):,}. Incidents: {total('incidents_total'):,}. "
-            f"Alerts allowed: {total('allowed_total'):,}. "
-            f"Malformed lines skipped: {total('malformed_lines_total'):,}."
+            f"Flows: {total(metrics.flows):,}. Incidents: {total(metrics.incidents):,}. "
+            f"Alerts allowed: {total(metrics.allowed):,}. "
+            f"Malformed lines skipped: {total(metrics.malformed):,}."
         )
         for name, count in self._outbox.waiting.items():
-            if count and self._orders.state:
-                log.warning(f"{count:,} records for {name} wait in {self._orders.state}.")
+            if count and self._options.state:
+                log.warning(f"{count:,} records for {name} wait in {self._options.state}.")
             elif count:
                 raise ConnectionError(
                     f"{count:,} records did not reach {name}; --state would keep them"
@@ -212,7 +227,7 @@ class Watcher:
                     time.sleep(_POLL_SECONDS)
         except InputError:
             # What was found goes out, but the position may be past flows that were not judged.
-            if not self._orders.state:
+            if not self._options.state:
                 self._incidents.close_all()
             self._note_changes()
             self._outbox.commit(None, self._records)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hedgerow.auditing.summary import Json, Lookup
-from hedgerow.quantities import percent
+from hedgerow.auditing.results import OwnDetails, Results
+from hedgerow.auditing.summary import Lookup
+from hedgerow.core.quantities import percent
 
 Shown = Callable[[float], str]
 NOT_ASSESSED = "–"
@@ -21,7 +22,7 @@ def whole(value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Figure:
+class Number:
     value: float | None
     shown: Shown = decimals
     deviation: float | None = None
@@ -36,7 +37,7 @@ class Figure:
         return " ".join(parts + ([] if self.upper is None else [f"≤ {percent(self.upper)}"]))
 
 
-Cell = str | Figure
+Cell = str | Number
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Table:
     def frame(self) -> pl.DataFrame:
         columns: dict[str, pl.Series] = {}
         for name, cells in zip(self.columns, zip(*self.rows, strict=True), strict=True):
-            if not all(isinstance(cell, Figure) for cell in cells):
+            if not all(isinstance(cell, Number) for cell in cells):
                 columns[name] = pl.Series([str(cell) for cell in cells])
                 continue
             for suffix, part in (("", "value"), (" std", "deviation"), (" proved bound", "upper")):
@@ -63,34 +64,34 @@ class Table:
 class View:
     """Results, arranged for look-up."""
 
-    def __init__(self, results: Json) -> None:
-        self.results, self.lookup = results, Lookup(results["summary"])
-        self.data, self.policies = results["data"], results["policies"]
-        self.names: list[str] = [one["name"] for one in results["detectors"]]
+    def __init__(self, results: Results) -> None:
+        self.results, self.lookup = results, Lookup(results.summary)
+        self.data, self.policies = results.data, results.policies
+        self.names = [one.name for one in results.detectors]
 
-    def figure(
+    def number(
         self,
         detector: str,
         stage: str,
         metric: str,
         shown: Shown = decimals,
         at: tuple[str, float] | tuple[()] = (),
-    ) -> Figure:
+    ) -> Number:
         row = self.lookup.row(detector, stage, metric, *at)
-        return Figure(row["mean"], shown, row["std"]) if row else Figure(None)
+        return Number(row.mean, shown, row.std) if row else Number(None)
 
-    def runs(self, detector: str) -> list[Json]:
-        return [run for run in self.results["runs"] if run["detector"] == detector]
-
-    def details(self, detector: str, stage: str) -> Json:
+    def details(self, detector: str, kind: type[OwnDetails]) -> OwnDetails | None:
         """From the first seed, which stands for the others in figures and examples."""
-        found: Json = self.runs(detector)[0]["stages"].get(stage, {}).get("details", {})
-        return found
+        return self.results.runs_of(detector)[0].details(kind)
+
+    def each(self, kind: type[OwnDetails]) -> dict[str, OwnDetails]:
+        """Those details, for every detector that has them."""
+        return {name: found for name in self.names if (found := self.details(name, kind))}
 
     def having(self, stage: str) -> list[str]:
-        measured = {row["detector"] for row in self.results["summary"] if row["stage"] == stage}
+        measured = {row.detector for row in self.results.summary if row.stage == stage}
         return [name for name in self.names if name in measured]
 
     def notes(self, detector: str) -> list[str]:
-        stages = [stage for run in self.runs(detector) for stage in run["stages"].values()]
-        return list(dict.fromkeys(note for stage in stages for note in stage["notes"]))
+        stages = [stage for run in self.results.runs_of(detector) for stage in run.stages.values()]
+        return list(dict.fromkeys(note for stage in stages for note in stage.notes))

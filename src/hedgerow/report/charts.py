@@ -33,7 +33,7 @@ _MARKERS = (
     ("X", "✖"),
     ("*", "★"),
 )
-_STYLE: dict[Any, Any] = {
+_STYLE: dict[Any, object] = {
     "svg.fonttype": "none",
     "font.size": 9,
     "axes.spines.top": False,

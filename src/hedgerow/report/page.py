@@ -4,9 +4,10 @@ from pathlib import Path
 
 import jinja2
 
-from hedgerow.quantities import number, percent
+from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.core.quantities import number, percent
 from hedgerow.report import figures
-from hedgerow.report.cells import Figure, Table, View, decimals, whole
+from hedgerow.report.cells import Number, Table, View, decimals, whole
 from hedgerow.report.charts import key_of
 
 
@@ -24,7 +25,8 @@ def render(view: View, tables: dict[str, Table]) -> str:
         "whole": whole,
         "decimals": decimals,
     }
-    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
+    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
     environment.globals |= {"view": view, "results": view.results, "tables": tables}
     environment.globals |= {"figures": figures, "key_of": key_of}
+    environment.globals["details"] = {name: view.each(one.details) for name, one in STAGES.items()}
     return environment.get_template("report.html").render()

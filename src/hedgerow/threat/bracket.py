@@ -5,48 +5,46 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.progress import track
-from hedgerow.threat.attacks.coordinate import coordinate_descent
-from hedgerow.threat.attacks.multiscale import multiscale_search
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.core.progress import track
+from hedgerow.threat.attacks.registry import ATTACKS, Attack
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import Attack, Oracle, Target
-from hedgerow.threat.proof import Guard, Prover, moving_columns
+from hedgerow.threat.oracle import Oracle, Search, Target
+from hedgerow.threat.proof import CertifiableHead, Prover, moving_columns
 from hedgerow.trees.certifying import DEFAULT_EFFORT
 
-ATTACKS: dict[str, Attack] = {"Algorithm 1": coordinate_descent, "multi-scale": multiscale_search}
-_GLANCE = DEFAULT_EFFORT // 50
+_QUICK_EFFORT = DEFAULT_EFFORT // 50
 _HALVINGS = 8
 _FIRST_BATCH, _WORTHWHILE = 48, 0.04
 _SPOT_CHECKS = 32  # flows that are attacked even when proved safe, as a check on the proof
 
 
 @dataclass(frozen=True)
-class Rung:
+class BudgetResult:
     """What is known at one budget, for each flow of the cohort."""
 
     budget: float
-    by_paper: Bools  # (attack seeds, flows)
+    by_paper: Bools  # (attack seeds, flows): evaded by a published attack
     evaded: Bools
     safe: Bools | None  # None where there is no proof
-    queries: float  # Algorithm 1's mean, over the flows that it attacked at this budget
+    queries: float  # the published attacks' mean, over the flows that they attacked at this budget
     rejected: int
 
 
 @dataclass(frozen=True)
 class Bracket:
-    rungs: list[Rung]
+    results: list[BudgetResult]
     values: Floats  # for each evaded flow, the first change that did it
     score_moved: bool
     contradictions: int  # flows both proved safe and evaded, which must be none
 
 
-def usable_guards(cohort: Cohort, guards: Sequence[Guard]) -> list[Guard]:
-    return [guard for guard in guards if not guard.view.stepped & set(moving_columns(cohort))]
+def usable_heads(cohort: Cohort, heads: Sequence[CertifiableHead]) -> list[CertifiableHead]:
+    return [head for head in heads if not head.view.stepped & set(moving_columns(cohort))]
 
 
 def attack_once(
-    attack: Attack,
+    search: Search,
     oracle: Oracle,
     budget: float,
     wanted: Bools,
@@ -54,20 +52,23 @@ def attack_once(
     rng: np.random.Generator,
 ) -> None:
     oracle.open(budget, wanted)
-    attack(oracle, benign, rng)
+    search(oracle, benign, rng)
     oracle.close()
 
 
-class _Climb:
+class _BudgetSweep:
     def __init__(
-        self, cohort: Cohort, target: Target, guards: Sequence[Guard], attack_seeds: int
+        self, cohort: Cohort, target: Target, heads: Sequence[CertifiableHead], attack_seeds: int
     ) -> None:
-        rows, scores = np.arange(len(cohort)), target.score(cohort.frame)
-        self.paper = Oracle(
-            cohort, target, np.tile(rows, attack_seeds), np.tile(scores, attack_seeds)
-        )
-        self.search = Oracle(cohort, target, rows, scores)
-        self.prover = Prover(cohort, target, guards) if guards else None
+        rows, scores = np.arange(len(cohort)), target.judge(cohort.frame).score
+        self.cohort = cohort
+        self.oracles: dict[Attack, Oracle] = {}
+        for attack in ATTACKS.values():
+            runs = attack_seeds if attack.published else 1
+            self.oracles[attack] = Oracle(
+                cohort, target, np.tile(rows, runs), np.tile(scores, runs)
+            )
+        self.prover = Prover(cohort, target, heads) if heads else None
         self.evaded, self.values = np.zeros(len(rows), bool), cohort.original.copy()
         self.too_hard = np.zeros(len(rows), bool)
         self.spot_checked, self.attack_seeds = rows < _SPOT_CHECKS, attack_seeds
@@ -91,58 +92,70 @@ class _Climb:
         return safe
 
     def safe_throughout(self) -> Bools:
-        """Flows that a glance proves safe at the largest budget, where a first batch has any."""
-        safe, budget = np.zeros(len(self.evaded), bool), self.search.cohort.policy.budgets[-1]
+        """Flows that a quick search proves safe at the largest budget, if a first batch has any."""
+        safe, budget = np.zeros(len(self.evaded), bool), self.cohort.policy.budgets[-1]
         for rows in np.split(np.arange(len(safe)), [_FIRST_BATCH]):
             if self.prover:
-                safe[rows] = self.prover.prove(rows, budget, _GLANCE).safe
+                safe[rows] = self.prover.prove(rows, budget, _QUICK_EFFORT).safe
             if not safe.any():
                 break
         return safe
 
-    def rung(
+    def run_attacks(
+        self, published: bool, budget: float, safe: Bools, benign: Floats, rng: np.random.Generator
+    ) -> None:
+        for attack, oracle in self.oracles.items():
+            if attack.published == published:
+                wanted = (~safe | self.spot_checked) & (published | ~self.evaded)
+                attack_once(attack.search, oracle, budget, wanted[oracle.rows], benign, rng)
+                self.record(oracle.rows[oracle.evaded], oracle.best[oracle.evaded])
+
+    def at_budget(
         self, budget: float, always_safe: Bools, benign: Floats, rng: np.random.Generator
-    ) -> Rung:
-        safe = always_safe | self.proved(~always_safe, budget, _GLANCE)
-        wanted, rejected = ~safe | self.spot_checked, self.paper.rejected
-        attack_once(multiscale_search, self.search, budget, wanted & ~self.evaded, benign, rng)
-        self.record(np.flatnonzero(self.search.evaded), self.search.best[self.search.evaded])
+    ) -> BudgetResult:
+        """Cheap proofs, then the searches, then costly proofs on what is left."""
+        published = [oracle for attack, oracle in self.oracles.items() if attack.published]
+        rejected_before = sum(oracle.rejected for oracle in published)
+        safe = always_safe | self.proved(~always_safe, budget, _QUICK_EFFORT)
+        self.run_attacks(False, budget, safe, benign, rng)
         safe |= self.proved(~safe, budget, DEFAULT_EFFORT, _HALVINGS)
-        wanted = ~safe | self.spot_checked
-        attack_once(
-            coordinate_descent, self.paper, budget, np.tile(wanted, self.attack_seeds), benign, rng
-        )
-        self.record(self.paper.rows[self.paper.evaded], self.paper.best[self.paper.evaded])
+        self.run_attacks(True, budget, safe, benign, rng)
         # A flow left undecided in a smaller box will not be proved in a larger one.
         self.too_hard |= ~safe & ~self.evaded
-        asked = self.paper.queries[self.paper.queries > 0]
-        return Rung(
+        queries = np.concatenate([oracle.queries[oracle.queries > 0] for oracle in published])
+        by_paper = np.any([oracle.evaded for oracle in published], axis=0)
+        return BudgetResult(
             budget=budget,
-            by_paper=self.paper.evaded.reshape(self.attack_seeds, -1).copy(),
+            by_paper=by_paper.reshape(self.attack_seeds, -1),
             evaded=self.evaded.copy(),
             safe=safe if self.prover else None,
-            queries=float(asked.mean()) if len(asked) else 0.0,
-            rejected=self.paper.rejected - rejected,
+            queries=float(queries.mean()) if len(queries) else 0.0,
+            rejected=sum(oracle.rejected for oracle in published) - rejected_before,
         )
 
 
 def bracket(
     cohort: Cohort,
     target: Target,
-    guards: Sequence[Guard],
+    heads: Sequence[CertifiableHead],
     benign: Floats,
     attack_seeds: int,
     rng: np.random.Generator,
 ) -> Bracket:
-    """Every flow of the cohort must be detected as it stands. The first rung is budget 0."""
-    climb, budgets = _Climb(cohort, target, guards, attack_seeds), (0.0, *cohort.policy.budgets)
-    always_safe = climb.safe_throughout()
-    rungs = [climb.rung(b, always_safe, benign, rng) for b in track(budgets, cohort.policy.name)]
+    """Every flow of the cohort must be detected as it stands. The first result is at budget 0."""
+    sweep, budgets = (
+        _BudgetSweep(cohort, target, heads, attack_seeds),
+        (0.0, *cohort.policy.budgets),
+    )
+    always_safe = sweep.safe_throughout()
+    results = [
+        sweep.at_budget(b, always_safe, benign, rng) for b in track(budgets, cohort.policy.name)
+    ]
     proved, contradicted = always_safe.copy(), np.zeros(len(cohort), bool)
-    for rung in reversed(rungs):  # safe in a box is safe in every smaller one
-        if rung.safe is not None:
-            proved |= rung.safe
-            contradicted |= proved & rung.evaded
-            rung.safe[:] = proved & ~rung.evaded
-    moved = climb.paper.score_moved or climb.search.score_moved
-    return Bracket(rungs, climb.values, moved, int(contradicted.sum()))
+    for result in reversed(results):  # safe in a box is safe in every smaller one
+        if result.safe is not None:
+            proved |= result.safe
+            contradicted |= proved & result.evaded
+            result.safe[:] = proved & ~result.evaded
+    moved = any(oracle.score_moved for oracle in sweep.oracles.values())
+    return Bracket(results, sweep.values, moved, int(contradicted.sum()))

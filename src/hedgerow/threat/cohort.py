@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.threat import formula
 from hedgerow.threat.formula import Interval, Operation
 from hedgerow.threat.policy import Follower, Policy
@@ -24,7 +24,7 @@ class Box(NamedTuple):
         return Box(self.lower[rows], self.upper[rows])
 
 
-class _Link(NamedTuple):
+class _FollowerFit(NamedTuple):
     """For each flow, follower = gain * formula + offset. `base` is the formula as the flow came."""
 
     base: Floats
@@ -52,7 +52,7 @@ class Cohort:
     def _each(self, field: str) -> np.ndarray:
         return np.array([getattr(column, field) for column in self.policy.mutable])
 
-    def _link(self, follower: Follower) -> _Link:
+    def _link(self, follower: Follower) -> _FollowerFit:
         """Tables seldom satisfy a formula exactly, so a flow gets the formula's change.
 
         That is a factor for a quotient, and a difference otherwise.
@@ -64,7 +64,9 @@ class Cohort:
         by_factor = quotient & (base > 0) & (old > 0)
         gain = np.divide(old, base, out=np.ones(len(old)), where=by_factor)
         holds = np.abs(old - base) <= 2 * np.spacing(np.abs(old))
-        return _Link(base, gain, np.where(by_factor | holds | np.isnan(old), 0.0, old - base))
+        return _FollowerFit(
+            base, gain, np.where(by_factor | holds | np.isnan(old), 0.0, old - base)
+        )
 
     def _follow(self, follower: Follower, rows: Ints, result: Floats) -> Floats:
         """The follower's value for a changed result of its formula. Never decreasing in it."""

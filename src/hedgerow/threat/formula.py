@@ -11,9 +11,9 @@ from enum import Flag, auto
 
 import numpy as np
 
-from hedgerow.arrays import Floats
-from hedgerow.errors import InputError, listed
-from hedgerow.flows.names import column_key
+from hedgerow.core.arrays import Floats
+from hedgerow.core.errors import InputError, listed
+from hedgerow.readers.names import column_key
 
 MAX_FORMULA_LENGTH = 300
 Interval = tuple[Floats, Floats]

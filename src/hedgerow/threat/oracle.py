@@ -1,24 +1,31 @@
 """What an attack is given: a way to ask for scores, which projects and counts every question."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.threat.cohort import Cohort
 
 MAX_QUERIES = 128
 
 
-@dataclass(frozen=True)
-class Target:
-    """A detector as an attacker sees it. A score below the threshold raises no alert."""
+class Judgement(Protocol):
+    @property
+    def score(self) -> Floats: ...
 
-    score: Callable[[pl.DataFrame], Floats]
-    threshold: float
+    @property
+    def alert(self) -> Bools: ...
+
+
+class Target(Protocol):
+    """A detector as an attacker sees it. Every Model is one."""
+
+    @property
+    def threshold(self) -> float: ...
+
+    def judge(self, flows: pl.DataFrame) -> Judgement: ...
 
 
 class Oracle:
@@ -60,14 +67,13 @@ class Oracle:
         self.rejected += int((live & ~new).sum())
         scores, asked = np.full(len(slots), np.inf), np.flatnonzero(live & new)
         if len(asked):
-            scores[asked] = self.target.score(
-                self.cohort.flows(self.rows[slots[asked]], values[asked])
-            )
+            verdicts = self.target.judge(self.cohort.flows(self.rows[slots[asked]], values[asked]))
+            scores[asked] = verdicts.score
+            self.evaded[slots[asked]] |= ~verdicts.alert
             self.queries[slots[asked]] += 1
             self.score_moved |= bool((scores[asked] != self._first_score[slots[asked]]).any())
         better = scores < self.best_score[slots]
         self.best[slots[better]], self.best_score[slots[better]] = values[better], scores[better]
-        self.evaded[slots] |= scores < self.target.threshold
         return values, scores
 
     def close(self) -> None:
@@ -83,7 +89,7 @@ class Oracle:
         self.rejected += len(failed)
 
 
-class Attack(Protocol):
+class Search(Protocol):
     def __call__(self, oracle: Oracle, benign: Floats, rng: np.random.Generator) -> None:
         """Spend the open budget's queries. `benign` holds mutable values of benign flows."""
 
@@ -92,5 +98,5 @@ def confirmed(cohort: Cohort, target: Target, rows: Ints, values: Floats, budget
     """Which of these changes the policy allows and the detector misses."""
     valid = cohort.is_valid(rows, values, budget)
     if valid.any():
-        valid[valid] = target.score(cohort.flows(rows[valid], values[valid])) < target.threshold
+        valid[valid] = ~target.judge(cohort.flows(rows[valid], values[valid])).alert
     return valid

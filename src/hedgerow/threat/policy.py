@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import InputError, listed
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import option
+from hedgerow.core.validation import read_toml, validated
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.layout import matching
-from hedgerow.flows.names import by_key, column_key
-from hedgerow.flows.profile import Change, PolicySpec, read_toml, validated
+from hedgerow.flows.profile import Change, PolicySpec
 from hedgerow.flows.values import Kind
+from hedgerow.readers.names import by_key, column_key
 from hedgerow.threat.formula import Formula, Trend, columns_of, parse, trend_of
 
+PolicyName = str | os.PathLike[str]  # a built-in policy, or a TOML file
 UNBOUNDED = 1e30  # a budget past any value in a table, which JSON can still hold
 DEFAULT_BUDGETS = {
     "range": (0.001, 0.01, 0.05, 0.2, 0.5, 0.8),
@@ -76,7 +79,7 @@ def trends(policies: Sequence[Policy]) -> dict[str, Trend]:
     return moves
 
 
-def choose_policies(flows: Flows, asked: Sequence[str | os.PathLike[str]]) -> dict[str, PolicySpec]:
+def choose_policies(flows: Flows, asked: Sequence[PolicyName]) -> dict[str, PolicySpec]:
     """The policies named, as built-in names or TOML files; or all of the profile's."""
     profile, chosen = flows.profile, {}
     for name in map(str, asked):
@@ -85,7 +88,7 @@ def choose_policies(flows: Flows, asked: Sequence[str | os.PathLike[str]]) -> di
         elif (path := Path(name)).is_file():
             chosen[path.stem] = validated(PolicySpec, read_toml(path), path.name)
         else:
-            have = ", ".join(profile.policies) or "none; see --mutable"
+            have = ", ".join(profile.policies) or f"none; see {option('mutable')}"
             raise InputError(
                 f"{listed([name])} is neither a policy file nor a policy for this table ({have})."
             )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.flows.encoding import TreeView
 from hedgerow.threat.cohort import Box, Cohort
 from hedgerow.threat.formula import columns_of, linear_weights
@@ -26,7 +26,7 @@ _MOST_BOXES = 12  # open at once for one flow
 
 
 @dataclass(frozen=True)
-class Guard:
+class CertifiableHead:
     """Trees that raise an alert wherever their margin is at least `cut`."""
 
     view: TreeView
@@ -55,12 +55,12 @@ def moving_columns(cohort: Cohort) -> list[str]:
 class _Certifier:
     """Carries boxes into one forest's coordinates, and witnesses back."""
 
-    def __init__(self, cohort: Cohort, guard: Guard) -> None:
-        self.cohort, self.guard = cohort, guard
-        self.sources = np.array(guard.view.sources)
-        self.encoded = guard.view.encode(cohort.frame)
+    def __init__(self, cohort: Cohort, head: CertifiableHead) -> None:
+        self.cohort, self.head = cohort, head
+        self.sources = np.array(head.view.sources)
+        self.encoded = head.view.encode(cohort.frame)
         probe = dict.fromkeys(moving_columns(cohort), np.array([0.0, 1.0]))
-        self.intercept, one = guard.view.encode(cohort.with_columns(np.zeros(2, int), probe))
+        self.intercept, one = head.view.encode(cohort.with_columns(np.zeros(2, int), probe))
         self.slope = one - self.intercept
 
     def _place(self, name: str) -> int | None:
@@ -97,7 +97,7 @@ class _Certifier:
         reach, ends = self.cohort.reach(rows, box), []
         for side in (0, 1):
             bounds = {name: np.clip(both[side], -_HUGE, _HUGE) for name, both in reach.items()}
-            end = np.array(self.guard.view.encode(self.cohort.with_columns(rows, bounds)))
+            end = np.array(self.head.view.encode(self.cohort.with_columns(rows, bounds)))
             for name, both in reach.items():
                 for column in np.flatnonzero((self.sources == name) & (self.slope != 0)):
                     beyond = np.abs(both[side]) > _HUGE
@@ -116,9 +116,9 @@ class _Certifier:
 
     def __call__(self, rows: Ints, box: Box, effort: int) -> _Finding:
         encoded, undescribed = self._encoded_box(rows, box)
-        found = self.guard.view.forest.certify(
+        found = self.head.view.forest.certify(
             *encoded,
-            self.guard.cut,
+            self.head.cut,
             start=self.encoded[rows],
             links=self._links(rows, box),
             effort=effort,
@@ -144,15 +144,15 @@ class _Certifier:
 
 
 class Prover:
-    """A flow is safe in a box if any one guard is sure to alert all over it."""
+    """A flow is safe in a box if any one head is sure to alert all over it."""
 
-    def __init__(self, cohort: Cohort, target: Target, guards: Sequence[Guard]) -> None:
+    def __init__(self, cohort: Cohort, target: Target, heads: Sequence[CertifiableHead]) -> None:
         self.cohort, self.target = cohort, target
-        self._certifiers = [_Certifier(cohort, guard) for guard in guards]
+        self._certifiers = [_Certifier(cohort, head) for head in heads]
         formulas = [one.formula for one in cohort.policy.followers if one.formula is not None]
         curved = {n for one in formulas if linear_weights(one) is None for n in columns_of(one)}
         self._worth_halving = np.array(
-            [c.name in curved or c.whole or len(guards) > 1 for c in cohort.policy.mutable]
+            [c.name in curved or c.whole or len(heads) > 1 for c in cohort.policy.mutable]
         )
         self._floor = np.array([column.floor for column in cohort.policy.mutable]) / 100
 
@@ -187,7 +187,7 @@ class Prover:
         """Whether the free followers get these flows past, in which case no proof can exist."""
         columns = self.cohort.changed(rows, values) | loose
         finite = {name: np.clip(column, -_HUGE, _HUGE) for name, column in columns.items()}
-        return self.target.score(self.cohort.with_columns(rows, finite)) < self.target.threshold
+        return ~self.target.judge(self.cohort.with_columns(rows, finite)).alert
 
     def _examine(self, rows: Ints, box: Box, budget: float, effort: int) -> tuple[Outcome, Bools]:
         """The outcome in each box, and whether halving it might still settle it."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.quantities import number, quantity
+from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.quantities import number, quantity
 from hedgerow.threat.cohort import Cohort
 from hedgerow.threat.oracle import Target, confirmed
 from hedgerow.threat.policy import UNBOUNDED, Mutable, Policy

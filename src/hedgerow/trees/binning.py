@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.errors import InputError
-from hedgerow.threads import parallel_map
+from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.errors import InputError
+from hedgerow.core.threads import parallel_map
 from hedgerow.trees.tables import as_table
 
 EDGES = 255
@@ -25,12 +25,20 @@ class Binned:
     """(columns, 255), rising, and padded with infinity."""
 
     def apply(self, x: ArrayLike) -> Ints:
-        """(rows, columns) the bins of other rows."""
+        """(rows, columns) the bins of other rows.
+
+        >>> bin_columns([[1.0], [2.0], [3.0]]).apply([[2.1], [9.0]]).tolist()
+        [[1], [2]]
+        """
         return _bins(self.edges, _without_nan(as_table(x, len(self.edges))))
 
 
 def bin_columns(x: ArrayLike) -> Binned:
-    """Bin a table without NaN. A column of at most 256 distinct values loses nothing."""
+    """Bin a table without NaN. A column of at most 256 distinct values loses nothing.
+
+    >>> bin_columns([[1.0, 5.0], [2.0, 5.0]]).apply([[2.0, 5.0]]).tolist()
+    [[1, 0]]
+    """
     table = _without_nan(as_table(x))
     if table.size == 0:
         raise InputError("There is nothing to bin: the table is empty.")

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.errors import InputError
-from hedgerow.threads import parallel_map, thread_count
-from hedgerow.trees.layout import Graph
+from hedgerow.core.arrays import Bools, Floats
+from hedgerow.core.errors import InputError
+from hedgerow.core.threads import parallel_map, thread_count
+from hedgerow.trees.layout import Equations, SplitGraph
 from hedgerow.trees.tables import as_table
 
 DEFAULT_EFFORT = 10_000_000
@@ -49,16 +48,8 @@ class Certificates:
         return ~(self.safe | self.evaded)
 
 
-class Equations(NamedTuple):
-    """Links as `sum(weight * x[feature]) + offset = 0`. Each one's last term is its target."""
-
-    start: Ints
-    feature: Ints
-    weight: Floats
-
-
 def certify(
-    graph: Graph,
+    graph: SplitGraph,
     lower: ArrayLike,
     upper: ArrayLike,
     cut: float,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.threads import parallel_map
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.core.threads import parallel_map
 from hedgerow.trees import layout
 from hedgerow.trees.certifying import DEFAULT_EFFORT, Certificates, Link, certify
 from hedgerow.trees.importers.lightgbm import read_lightgbm
@@ -42,12 +42,21 @@ class Forest:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Forest":
-        """The inverse of `to_arrays`. Raises `InputError` unless the arrays are sound trees."""
+        """The inverse of `to_arrays`. Raises `InputError` unless the arrays are sound trees.
+
+        >>> Forest.from_arrays(forest.to_arrays()).n_trees
+        10
+        """
         return cls(arrays)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> "Forest":
-        """From a fitted binary decision tree, random forest, extra trees or gradient booster."""
+        """From a fitted binary decision tree, random forest, extra trees or gradient booster.
+
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> Forest.from_sklearn(DecisionTreeClassifier().fit(x, y)).n_trees
+        1
+        """
         return cls(read_sklearn(model).to_arrays())
 
     @classmethod
@@ -55,6 +64,10 @@ class Forest:
         """From a LightGBM booster, its scikit-learn wrapper, or the text of a model file.
 
         `class_index` picks one class's margin from a multiclass model.
+
+        >>> import lightgbm
+        >>> Forest.from_lightgbm(lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(x, y)).link
+        'logistic'
         """
         return cls(read_lightgbm(model, class_index).to_arrays())
 
@@ -63,11 +76,19 @@ class Forest:
         """From an XGBoost booster, its scikit-learn wrapper, or the text of a JSON model file.
 
         `class_index` picks one class's margin from a multiclass model.
+
+        >>> import xgboost
+        >>> Forest.from_xgboost(xgboost.XGBClassifier(n_estimators=5).fit(x, y)).n_trees
+        5
         """
         return cls(read_xgboost(model, class_index).to_arrays())
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """The whole model as plain arrays, for storage."""
+        """The whole model as plain arrays, for storage.
+
+        >>> forest.to_arrays()["feature"].shape == (forest.n_nodes,)
+        True
+        """
         return self._nodes.to_arrays()
 
     def __reduce__(self) -> tuple[Callable[..., "Forest"], tuple[dict[str, np.ndarray]]]:
@@ -110,7 +131,11 @@ class Forest:
         return self._expected_margin
 
     def margin(self, x: ArrayLike) -> Floats:
-        """(rows,) the raw output: log-odds under the logistic link."""
+        """(rows,) the raw output: log-odds under the logistic link.
+
+        >>> forest.margin(x).shape
+        (200,)
+        """
         from hedgerow.trees.kernels import route
 
         table = as_table(x, self.n_features)
@@ -125,14 +150,22 @@ class Forest:
         return margins
 
     def predict(self, x: ArrayLike) -> Floats:
-        """(rows,) the probability of the positive class."""
+        """(rows,) the probability of the positive class.
+
+        >>> (forest.predict([[2, 0, 0], [-2, 0, 0]]) > 0.5).tolist()
+        [True, False]
+        """
         margins = self.margin(x)
         if self._nodes.logistic:
             return 1 / (1 + np.exp(-np.maximum(margins, -700)))
         return np.clip(margins, 0, 1)
 
     def shap(self, x: ArrayLike) -> Floats:
-        """(rows, n_features) exact path-dependent TreeSHAP values of the margin."""
+        """(rows, n_features) exact path-dependent TreeSHAP values of the margin.
+
+        >>> int(np.abs(forest.shap(x)).mean(axis=0).argmax())
+        0
+        """
         from hedgerow.trees.kernels import shap
 
         table = as_table(x, self.n_features)
@@ -161,6 +194,9 @@ class Forest:
         both means that the value is missing and stays so. Only points that satisfy `links` count.
         Witnesses lie as near to `start` (by default, zero) as their region allows. `effort` caps
         the work on one row, roughly in leaves examined; a row that needs more is left undecided.
+
+        >>> forest.certify([[1, -1, -1], [-1, -1, -1]], [[2, 1, 1], [2, 1, 1]], 0.5).safe.tolist()
+        [True, False]
         """
         return certify(self._graph, lower, upper, cut, start, links, effort)
 
@@ -174,7 +210,7 @@ class Forest:
         return np.flatnonzero(self.used_features)
 
     @cached_property
-    def _graph(self) -> layout.Graph:
+    def _graph(self) -> layout.SplitGraph:
         return layout.build_graph(self._nodes)
 
     @cached_property

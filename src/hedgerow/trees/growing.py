@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.errors import InputError
-from hedgerow.threads import parallel_map, thread_count
+from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.errors import InputError
+from hedgerow.core.threads import parallel_map, thread_count
 from hedgerow.trees.binning import Binned
 from hedgerow.trees.forest import Forest
 from hedgerow.trees.nodes import Nodes
@@ -33,6 +33,11 @@ def grow_forest(
 
     `weights` scales each row within its class. `columns` lists the only columns to split on; the
     forest still takes rows of the full width.
+
+    >>> x = np.random.default_rng(0).normal(size=(200, 3))
+    >>> forest = grow_forest(hedgerow.trees.bin_columns(x), x[:, 0] > 0, trees=20, seed=0)
+    >>> (forest.predict([[2, 0, 0], [-2, 0, 0]]) > 0.5).tolist()
+    [True, False]
     """
     chosen = _checked_columns(binned, columns)
     grown = _each_tree(binned, y, weights, chosen, None, trees, seed, lambda one: one.last_tree())
@@ -69,6 +74,12 @@ def holdout_scores(
 
     `held` comes from `binned.apply`. No forest is built, and a branch that no held-out row reaches
     is not grown.
+
+    >>> x = np.random.default_rng(0).normal(size=(200, 3))
+    >>> binned = hedgerow.trees.bin_columns(x)
+    >>> held = binned.apply([[2, 0, 0], [-2, 0, 0]])
+    >>> (holdout_scores(binned, x[:, 0] > 0, held, trees=20, seed=0) > 0.5).tolist()
+    [True, False]
     """
     from hedgerow.trees.kernels.grow import FULL_VOTE
 

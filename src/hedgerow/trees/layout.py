@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.trees.nodes import Nodes
 
 TOP_CODE = 0xFFFF
@@ -20,7 +20,7 @@ SWEPT_SHARE = 1 / 64
 """In larger trees, sweeping a split pays when this share of the rows reaches it."""
 
 
-class Graph(NamedTuple):
+class SplitGraph(NamedTuple):
     """The trees with one entry for each node, and thresholds as ranks among the edges."""
 
     base: float
@@ -65,7 +65,7 @@ class Routes(NamedTuple):
     """The splits that many rows reach, counted from their root, parents first."""
 
 
-def build_graph(nodes: Nodes) -> Graph:
+def build_graph(nodes: Nodes) -> SplitGraph:
     count, split = len(nodes.feature), nodes.feature >= 0
     left = np.arange(count, dtype=np.int32)
     left[split] = nodes.left + nodes.tree_start[nodes.tree_of_node[split]]
@@ -78,7 +78,7 @@ def build_graph(nodes: Nodes) -> Graph:
     numbers, number = np.unique(nodes.thresholds, return_inverse=True)
     pairs, pair = np.unique(owner << 32 | number, return_inverse=True)
     edge_start = np.searchsorted(pairs >> 32, np.arange(nodes.n_features + 1))
-    return Graph(
+    return SplitGraph(
         base=nodes.base,
         tree_start=nodes.tree_start,
         feature=nodes.feature,
@@ -92,7 +92,7 @@ def build_graph(nodes: Nodes) -> Graph:
     )
 
 
-def build_routes(nodes: Nodes, graph: Graph) -> tuple[Coder, Routes]:
+def build_routes(nodes: Nodes, graph: SplitGraph) -> tuple[Coder, Routes]:
     counts = np.diff(graph.rank_start)
     plain, several = np.flatnonzero(counts == 1), np.flatnonzero(counts > 1)
     column = np.zeros(len(counts), np.int64)
@@ -116,7 +116,7 @@ def build_routes(nodes: Nodes, graph: Graph) -> tuple[Coder, Routes]:
     return coder, Routes(nodes.base, nodes.tree_start, steps, graph.value, swept_start, local)
 
 
-def _band_columns(graph: Graph, splits: Ints) -> tuple[Ints, Ints, Ints]:
+def _band_columns(graph: SplitGraph, splits: Ints) -> tuple[Ints, Ints, Ints]:
     """Columns for one-threshold splits, and each split's column and cut.
 
     Splits share a column when they agree on the feature, on the side that NaN takes, and on the
@@ -132,7 +132,7 @@ def _band_columns(graph: Graph, splits: Ints) -> tuple[Ints, Ints, Ints]:
     return np.column_stack([feature, start, stop, keep, missing]), column, cut
 
 
-def _set_columns(graph: Graph, splits: Ints) -> tuple[Ints, Ints, Floats]:
+def _set_columns(graph: SplitGraph, splits: Ints) -> tuple[Ints, Ints, Floats]:
     """A column of parities for each distinct several-threshold split, and the edges they count."""
     known: dict[tuple[int, bool, bytes], int] = {}
     columns: list[tuple[int, ...]] = []
@@ -152,7 +152,7 @@ def _set_columns(graph: Graph, splits: Ints) -> tuple[Ints, Ints, Floats]:
     return table, np.array(column, np.int64), np.concatenate(edges)
 
 
-def child_shares(nodes: Nodes, graph: Graph) -> Floats:
+def child_shares(nodes: Nodes, graph: SplitGraph) -> Floats:
     """(nodes,) the share of its parent's training weight that each node got; 1 for a root."""
     left = graph.left[nodes.feature >= 0]
     cover = nodes.cover.astype(np.float64)
@@ -163,7 +163,7 @@ def child_shares(nodes: Nodes, graph: Graph) -> Floats:
     return shares
 
 
-def expected_margin(graph: Graph, shares: Floats) -> float:
+def expected_margin(graph: SplitGraph, shares: Floats) -> float:
     """Each leaf's value times the share of the training weight that reaches it, summed."""
     total, nodes, reach = graph.base, graph.tree_start[:-1], np.ones(len(graph.tree_start) - 1)
     while len(nodes):
@@ -173,3 +173,11 @@ def expected_margin(graph: Graph, shares: Floats) -> float:
         nodes = np.concatenate([left, left + 1])
         reach = np.tile(reach[split], 2) * shares[nodes]
     return total
+
+
+class Equations(NamedTuple):
+    """Links as `sum(weight * x[feature]) + offset = 0`. Each one's last term is its target."""
+
+    start: Ints
+    feature: Ints
+    weight: Floats

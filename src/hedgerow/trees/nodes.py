@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats, Ints
-from hedgerow.errors import InputError
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.core.errors import InputError
 
 LinkName = Literal["identity", "logistic"]
 

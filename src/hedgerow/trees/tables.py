@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Floats
-from hedgerow.errors import InputError
-from hedgerow.threads import thread_count
+from hedgerow.core.arrays import Floats
+from hedgerow.core.errors import InputError
+from hedgerow.core.threads import thread_count
 
 
 def as_table(x: ArrayLike, columns: int | None = None) -> Floats:

@@ -5,13 +5,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from hedgerow.arrays import Floats
+from hedgerow.core.arrays import Floats
 from hedgerow.detectors.capsules.codebook import learn_codebook
 from hedgerow.detectors.capsules.encoders import AutoEncoder
 from hedgerow.detectors.capsules.mapping import FeatureMap
 from hedgerow.detectors.capsules.network import Pipeline
 from hedgerow.detectors.capsules.scorer import CapsuleScorer, PrivateScorer
-from hedgerow.detectors.contract import Job
+from hedgerow.detectors.job import Job
 from hedgerow.detectors.networks import loop
 from hedgerow.detectors.networks.export import export
 from hedgerow.detectors.settings import CapsuleSettings
@@ -20,17 +20,22 @@ from hedgerow.flows.rows import Rows, group_numbers
 _FEWEST_BATCHES, _SMALLEST_BATCH = 30, 8
 
 
-def _plan(title: str, epochs: int, rows: int, settings: CapsuleSettings) -> loop.Plan:
+def _schedule(title: str, epochs: int, rows: int, settings: CapsuleSettings) -> loop.Schedule:
     """The batch shrinks on a small table, and grows on a large one, to bound an epoch's steps."""
     batch = min(settings.batch, max(_SMALLEST_BATCH, rows // _FEWEST_BATCHES))
     batch = max(batch, -(-rows // settings.most_batches))
-    return loop.Plan(
-        title, epochs, batch, settings.learning_rate, decay=settings.weight_decay, steepest=1.0
+    return loop.Schedule(
+        title,
+        epochs,
+        batch,
+        settings.learning_rate,
+        weight_decay=settings.weight_decay,
+        max_grad_norm=1.0,
     )
 
 
 def pretrain(
-    network: Pipeline, fit: loop.Examples, watched: loop.Examples, settings: CapsuleSettings
+    network: Pipeline, fit: loop.Examples, validation: loop.Examples, settings: CapsuleSettings
 ) -> None:
     encoder = network.encoder
     if not isinstance(encoder, AutoEncoder) or not settings.pretraining_epochs:
@@ -40,12 +45,14 @@ def pretrain(
         loss = encoder.loss(network.centred(batch.x), batch.x)
         return loss, torch.zeros_like(loss)
 
-    plan = _plan("Pre-training the encoder", settings.pretraining_epochs, len(fit.x), settings)
-    loop.train(encoder, rebuilding, fit, watched, plan)
+    schedule = _schedule(
+        "Pre-training the encoder", settings.pretraining_epochs, len(fit.x), settings
+    )
+    loop.train(encoder, rebuilding, fit, validation, schedule)
 
 
 def fine_tune(
-    network: Pipeline, fit: loop.Examples, watched: loop.Examples, settings: CapsuleSettings
+    network: Pipeline, fit: loop.Examples, validation: loop.Examples, settings: CapsuleSettings
 ) -> loop.Curves:
     def classifying(batch: loop.Examples) -> tuple[Tensor, Tensor]:
         logits = network(batch.x)
@@ -55,8 +62,8 @@ def fine_tune(
             loss = cross_entropy(logits, batch.target, reduction="none")
         return loss, logits.argmax(dim=1) == batch.target
 
-    plan = _plan("Training the classifier", settings.epochs, len(fit.x), settings)
-    return loop.train(network, classifying, fit, watched, plan)
+    schedule = _schedule("Training the classifier", settings.epochs, len(fit.x), settings)
+    return loop.train(network, classifying, fit, validation, schedule)
 
 
 def _feature_map(job: Job) -> FeatureMap:
@@ -71,7 +78,7 @@ def flow_weights(rows: Rows) -> Floats:
     weight = np.maximum(rows.weight, np.sqrt(rows.count))
     # A vector with several classes shares its weight by true counts, or 10,000 rows against 50
     # would look like a close call.
-    _, vector = group_numbers(rows.vector)
+    _, vector = group_numbers(rows.feature_hash)
     return rows.count * (np.bincount(vector, weight) / np.bincount(vector, rows.count))[vector]
 
 
@@ -79,34 +86,45 @@ def _examples(rows: Rows, mapping: FeatureMap, device: torch.device) -> loop.Exa
     weight: np.ndarray = flow_weights(rows)
     # A heavy flow comes as several light copies: the same loss, in steadier steps.
     copies = weight.round().astype(int).clip(min=1)
-    parts = mapping(rows.frame), rows.kind, weight / copies
-    x, kind, weight = (part.repeat(copies, axis=0) for part in parts)
-    return loop.Examples.of(x, kind, weight, device)
+    parts = mapping(rows.frame), rows.class_index, weight / copies
+    x, class_index, weight = (part.repeat(copies, axis=0) for part in parts)
+    return loop.Examples.of(x, class_index, weight, device)
 
 
-def _fit(job: Job, encoder: str, reader: str) -> CapsuleScorer:
+def _fit(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
     settings, classes = job.settings.scae, job.roles.fit.classes
     device = loop.choose_device(job.settings.device)
     mapping = job.once("feature map", _feature_map)
-    fit, watched = (_examples(r, mapping, device) for r in (job.roles.fit, job.roles.selection))
+    fit, validation = (_examples(r, mapping, device) for r in (job.roles.fit, job.roles.selection))
     # Layers this small are slower when they are shared among threads.
     with loop.seeded(job.seed, device, threads=1):
-        network = Pipeline(encoder, reader, fit.x, len(classes.names), settings).to(device)
-        pretrain(network, fit, watched, settings)
-        curves = fine_tune(network, fit, watched, settings)
+        network = Pipeline(encoder, classifier, fit.x, len(classes.names), settings).to(device)
+        pretrain(network, fit, validation, settings)
+        curves = fine_tune(network, fit, validation, settings)
         encode = export(network.cpu(), len(mapping.scales), "encode")
         classify = export(network, encode.width, "classify")
     facts = loop.training_facts(network, curves, len(mapping.scales))
-    return CapsuleScorer(mapping, encode, classify, classes.benign, bool(encoder), facts)
+    return CapsuleScorer(
+        mapping=mapping,
+        encode=encode.onnx,
+        code_width=encode.width,
+        classify=classify.onnx,
+        classes=classify.width,
+        benign=classes.benign,
+        is_encoded=bool(encoder),
+        training=facts,
+    )
 
 
-def fit_pipeline(job: Job, encoder: str, reader: str) -> CapsuleScorer:
+def fit_pipeline(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
     """`encoder` is ae, sae, cae or scae, or is empty for none."""
-    return job.once(("pipeline", encoder, reader), lambda job: _fit(job, encoder, reader))
+    return job.once(("pipeline", encoder, classifier), lambda job: _fit(job, encoder, classifier))
 
 
 def fit_private(job: Job) -> PrivateScorer:
     network, rows, settings = fit_pipeline(job, "scae", "agru"), job.roles.fit, job.settings.private
-    beliefs = network.assess(rows.frame)[1]
-    codebook = learn_codebook(beliefs, flow_weights(rows), network.benign, settings.spare_symbols)
-    return PrivateScorer(network, codebook, settings.epsilon)
+    probabilities = network.assess(rows.frame)[1]
+    codebook = learn_codebook(
+        probabilities, flow_weights(rows), network.benign, settings.spare_symbols
+    )
+    return PrivateScorer(codebook, network, settings.epsilon)

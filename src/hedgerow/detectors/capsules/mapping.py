@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.validation import StrictModel
 from hedgerow.flows.encoding import Encoder, category_codes, commonest_values
-from hedgerow.flows.profile import Record
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
 
@@ -34,7 +34,7 @@ def _quantile_knots(numbers: Floats, count: Ints | Floats) -> tuple[Floats, Floa
     return values[kept], levels[kept]
 
 
-class Scale(Record):
+class Scale(StrictModel):
     """One column onto [0, 1], along straight lines between knots."""
 
     name: str
@@ -80,7 +80,7 @@ def varying_scales(rows: Rows, kinds: Mapping[str, Kind], *, quantiles: bool = T
     return [scale.fitted(rows, quantiles=quantiles) for scale in scales]
 
 
-def mutual_information(numbers: Floats, kind: Ints, weight: Floats) -> float:
+def mutual_information(numbers: Floats, class_index: Ints, weight: Floats) -> float:
     """Equation 1 in nats, over quantile bins."""
     from sklearn.metrics import mutual_info_score
 
@@ -89,12 +89,12 @@ def mutual_information(numbers: Floats, kind: Ints, weight: Floats) -> float:
         bins = (
             np.interp(numbers, *_quantile_knots(numbers, weight)) * (_INFORMATION_BINS - 1)
         ).astype(int)
-    table = np.zeros((bins.max() + 1, kind.max() + 1))
-    np.add.at(table, (bins, kind), weight)
+    table = np.zeros((bins.max() + 1, class_index.max() + 1))
+    np.add.at(table, (bins, class_index), weight)
     return float(mutual_info_score(None, None, contingency=table.round()))
 
 
-class FeatureMap(Record):
+class FeatureMap(StrictModel):
     """The columns that say most about the class, the most telling first."""
 
     scales: Annotated[list[Scale], Field(min_length=1)]
@@ -102,7 +102,9 @@ class FeatureMap(Record):
     @classmethod
     def fit(cls, rows: Rows, kinds: Mapping[str, Kind], *, most: int, quantiles: bool) -> Self:
         scales, weight = varying_scales(rows, kinds, quantiles=quantiles), rows.weight
-        scales.sort(key=lambda one: -mutual_information(one.numbers(rows.frame), rows.kind, weight))
+        scales.sort(
+            key=lambda one: -mutual_information(one.numbers(rows.frame), rows.class_index, weight)
+        )
         return cls(scales=scales[:most])
 
     def __call__(self, frame: pl.DataFrame) -> Floats:

@@ -1,9 +1,9 @@
-"""An encoder and a reader, joined into the classifier that is trained and exported."""
+"""An encoder and a classifier, joined into the network that is trained and exported."""
 
 from torch import Tensor, nn
 
+from hedgerow.detectors.capsules.classifiers import make_classifier
 from hedgerow.detectors.capsules.encoders import AutoEncoder, Unencoded
-from hedgerow.detectors.capsules.readers import make_reader
 from hedgerow.detectors.settings import CapsuleSettings
 
 _SPREAD = 3.0  # classes part at fine differences, which ELU resolves sooner on wide inputs
@@ -13,7 +13,7 @@ class Pipeline(nn.Module):
     """The farm runs `encode`, and the service runs `classify`."""
 
     def __init__(
-        self, encoder: str, reader: str, sample: Tensor, classes: int, settings: CapsuleSettings
+        self, encoder: str, classifier: str, sample: Tensor, classes: int, settings: CapsuleSettings
     ) -> None:
         """`sample` is (rows, inputs) from the training rows."""
         super().__init__()
@@ -24,7 +24,7 @@ class Pipeline(nn.Module):
             else Unencoded(inputs, settings)
         )
         self.shape = self.encoder.steps, self.encoder.step_width
-        self.reader = make_reader(reader, *self.shape, settings.nodes)
+        self.classifier = make_classifier(classifier, *self.shape, settings.nodes)
         self.output = nn.Sequential(
             nn.Dropout(settings.dropout), nn.Linear(settings.nodes, classes)
         )
@@ -43,7 +43,7 @@ class Pipeline(nn.Module):
 
     def classify(self, code: Tensor) -> Tensor:
         """(rows, classes) logits."""
-        logits: Tensor = self.output(self.reader(code.reshape(-1, *self.shape)))
+        logits: Tensor = self.output(self.classifier(code.reshape(-1, *self.shape)))
         return logits
 
     def forward(self, x: Tensor) -> Tensor:

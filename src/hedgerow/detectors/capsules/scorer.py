@@ -1,40 +1,37 @@
 """The trained pipeline without PyTorch, in its two halves: flows to codes, and codes to classes."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import polars as pl
+from pydantic import PositiveInt
 
-from hedgerow.arrays import Floats
-from hedgerow.detectors.archive import Manifest, Parts
-from hedgerow.detectors.capsules.codebook import nearest, truth_probability
+from hedgerow.core.arrays import Floats
+from hedgerow.detectors.capsules.codebook import nearest
 from hedgerow.detectors.capsules.mapping import FeatureMap
-from hedgerow.detectors.contract import Scorer
-from hedgerow.detectors.networks.graph import Graph, by_blocks, finite
-from hedgerow.detectors.settings import PrivateSettings
-
-if TYPE_CHECKING:
-    from hedgerow.detectors.model import FlowModel
+from hedgerow.detectors.networks.graph import OnnxGraph, StoredGraph, by_blocks, finite
+from hedgerow.detectors.settings import Epsilon
+from hedgerow.model.archive import fingerprint
+from hedgerow.model.manifest import StoredArray, nested
+from hedgerow.model.scorer import Facts, Scorer
+from hedgerow.sharing.coder import Coder
+from hedgerow.sharing.randomised_response import RandomisedResponse
 
 _LEAST_ODDS = 1e-30
 
 
-def _assessment(beliefs: Floats, benign: int) -> tuple[Floats, Floats]:
-    attack, rest = beliefs[:, benign:].sum(axis=1), beliefs[:, :benign].sum(axis=1)
-    return np.log((attack + _LEAST_ODDS) / (rest + _LEAST_ODDS)), beliefs
+def _assessment(probabilities: Floats, benign: int) -> tuple[Floats, Floats]:
+    attack, rest = probabilities[:, benign:].sum(axis=1), probabilities[:, :benign].sum(axis=1)
+    return np.log((attack + _LEAST_ODDS) / (rest + _LEAST_ODDS)), probabilities
 
 
-class CodeScorer(Scorer):
-    """A scorer that sees a flow only through its code."""
+class CodeScorer(Scorer, Coder):
+    """A scorer that sees a flow only through its code.
 
-    @abstractmethod
-    def code(self, frame: pl.DataFrame) -> np.ndarray:
-        """(rows, width), with no noise."""
-
-    @abstractmethod
-    def assess_code(self, code: np.ndarray) -> tuple[Floats, Floats]: ...
+    Stored codes carry a digest of its manifest, so a subclass's fields and their order are fixed.
+    """
 
     def assess(self, frame: pl.DataFrame) -> tuple[Floats, Floats]:
         return self.assess_code(self.code(frame))
@@ -42,97 +39,92 @@ class CodeScorer(Scorer):
     def margin(self, frame: pl.DataFrame) -> Floats:
         return self.assess(frame)[0]
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class CapsuleScorer(CodeScorer):
+    stored_as = "capsules"
+
     mapping: FeatureMap
-    encode: Graph
-    classify: Graph
+    encode: StoredGraph
+    code_width: PositiveInt
+    classify: StoredGraph
+    classes: int
     benign: int  # how many of the classes, from the first, are benign
     is_encoded: bool  # or else its "code" is the columns themselves, and is never shared
-    training: dict[str, Any]
+    training: Facts
+
+    def __post_init__(self) -> None:
+        if not 0 < self.benign < self.classes:
+            raise ValueError("its classes do not add up")
+
+    @property
+    def width(self) -> int:
+        return self.code_width
+
+    @property
+    def class_count(self) -> int:
+        return self.classes
+
+    @cached_property
+    def _graphs(self) -> tuple[OnnxGraph, OnnxGraph]:
+        return OnnxGraph(self.encode, self.code_width), OnnxGraph(self.classify, self.classes)
 
     def code(self, frame: pl.DataFrame) -> Floats:
-        return finite(by_blocks(self.encode, self.mapping(frame)))
+        return finite(by_blocks(self._graphs[0], self.mapping(frame)))
 
     def assess_code(self, code: Floats) -> tuple[Floats, Floats]:
-        logits = finite(by_blocks(self.classify, code)).astype(np.float64)
+        logits = finite(by_blocks(self._graphs[1], code)).astype(np.float64)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return _assessment(odds / odds.sum(axis=1, keepdims=True), self.benign)
 
-    def facts(self) -> dict[str, Any]:
-        return self.training | {"selected_columns": [scale.name for scale in self.mapping.scales]}
+    def coder(self) -> Coder | None:
+        return self if self.is_encoded else None
 
-    def pack(self, parts: Parts) -> Manifest:
-        return {
-            "mapping": self.mapping.model_dump(),
-            "encode": parts.put_bytes(self.encode.onnx, "onnx"),
-            "code_width": self.encode.width,
-            "classify": parts.put_bytes(self.classify.onnx, "onnx"),
-            "classes": self.classify.width,
-            "benign": self.benign,
-            "is_encoded": self.is_encoded,
-            "training": self.training,
-        }
-
-    @classmethod
-    def unpack(cls, manifest: Manifest, parts: Parts) -> Self:
-        if not 0 < manifest["benign"] < manifest["classes"]:
-            raise ValueError("its classes do not add up")
-        return cls(
-            FeatureMap.model_validate(manifest["mapping"]),
-            Graph(parts.members[manifest["encode"]], int(manifest["code_width"])),
-            Graph(parts.members[manifest["classify"]], int(manifest["classes"])),
-            int(manifest["benign"]),
-            bool(manifest["is_encoded"]),
-            dict(manifest["training"]),
-        )
+    def facts(self) -> Facts:
+        return self.training.updated(selected_columns=[one.name for one in self.mapping.scales])
 
 
 @dataclass(frozen=True, eq=False)
 class PrivateScorer(CodeScorer):
     """The whole network runs on the farm. The service only looks the symbol up."""
 
-    network: CapsuleScorer
-    codebook: Floats  # (symbols, classes) probabilities
-    epsilon: float
+    stored_as = "private"
+
+    codebook: StoredArray  # (symbols, classes) probabilities
+    network: Annotated[CapsuleScorer, nested(CapsuleScorer)]
+    epsilon: Epsilon
+
+    def __post_init__(self) -> None:
+        codebook = self.codebook
+        fits = codebook.shape[1:] == (self.network.classes,) and len(codebook) > 1
+        if not fits or not ((codebook >= 0) & (codebook <= 1)).all():
+            raise ValueError("its codebook does not match its classes")
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def class_count(self) -> int:
+        return self.network.classes
+
+    @property
+    def mechanism(self) -> RandomisedResponse:
+        return RandomisedResponse(len(self.codebook), self.epsilon)
 
     def code(self, frame: pl.DataFrame) -> np.ndarray:
         return nearest(self.network.assess(frame)[1], self.codebook, self.network.benign)[:, None]
 
     def assess_code(self, code: np.ndarray) -> tuple[Floats, Floats]:
-        return _assessment(self.codebook[code[:, 0]], self.network.benign)
+        return _assessment(self.codebook[code[:, 0]].astype(np.float64), self.network.benign)
 
-    def describe(self, epsilon: float) -> str:
-        symbols = len(self.codebook)
-        return (
-            f"Each record is one of {symbols} symbols. At epsilon {epsilon:g} the true one is "
-            f"sent {truth_probability(epsilon, symbols):.2%} of the time."
-        )
+    def coder(self) -> Coder:
+        return self
 
-    def facts(self) -> dict[str, Any]:
-        note = f"{self.describe(self.epsilon)} Scores of flows use the symbol without that noise."
-        return self.network.facts() | {"notes": [note]}
-
-    def pack(self, parts: Parts) -> Manifest:
-        codebook = parts.put_array(self.codebook)
-        return {"network": parts.put(self.network), "codebook": codebook, "epsilon": self.epsilon}
-
-    @classmethod
-    def unpack(cls, manifest: Manifest, parts: Parts) -> Self:
-        network = parts.get(manifest["network"], CapsuleScorer)
-        codebook = parts.array(manifest["codebook"]).astype(np.float64)
-        fits = codebook.shape[1:] == (network.classify.width,) and len(codebook) > 1
-        if not fits or not ((codebook >= 0) & (codebook <= 1)).all():
-            raise ValueError("its codebook does not match its classes")
-        return cls(network, codebook, PrivateSettings(epsilon=manifest["epsilon"]).epsilon)
-
-
-def coder_of(model: "FlowModel") -> CapsuleScorer | PrivateScorer | None:
-    """The model's scorer, if it decides from a code that can be shared."""
-    scorer = model.heads[0].scorer if len(model.heads) == 1 and not model.namer else None
-    if isinstance(scorer, PrivateScorer) or (
-        isinstance(scorer, CapsuleScorer) and scorer.is_encoded
-    ):
-        return scorer
-    return None
+    def facts(self) -> Facts:
+        note = f"{self.mechanism.describe()} Scores of flows use the symbol without that noise."
+        return self.network.facts().updated(notes=[note])

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hedgerow.detectors.cnn.windows import TAP_WIDTH, TAPS, Windows
+from hedgerow.detectors.cnn.windows import TAP_WIDTH, TAPS, InputWindows
 
 _BLOCK = 2048
 
@@ -40,7 +40,7 @@ class Convolutions(torch.autograd.Function):
         gain: Tensor,
         bias: Tensor,
         eps: float,
-        windows: Windows,
+        windows: InputWindows,
     ) -> tuple[Tensor, Tensor, Tensor]:
         taps, shares = torch.from_numpy(windows.taps), torch.from_numpy(windows.shares).float()
         raw = torch.empty(len(taps), len(bias))

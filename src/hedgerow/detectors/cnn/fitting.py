@@ -6,25 +6,26 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from hedgerow.arrays import Bools, Ints
+from hedgerow.core.arrays import Bools, Ints
+from hedgerow.core.threads import thread_count
 from hedgerow.detectors.cnn.masks import search_mask
 from hedgerow.detectors.cnn.network import Cnn
 from hedgerow.detectors.cnn.scorer import CHANNELS, LATENTS, CnnScorer, network_input
 from hedgerow.detectors.cnn.windows import TAP_WIDTH, TAPS
-from hedgerow.detectors.contract import Job
+from hedgerow.detectors.job import Job
 from hedgerow.detectors.networks import loop
 from hedgerow.detectors.networks.export import export
 from hedgerow.detectors.settings import CnnSettings
 from hedgerow.flows.encoding import Encoder
 from hedgerow.flows.roles import stratified_sample
-from hedgerow.threads import thread_count
+from hedgerow.model.scorer import Facts
 from hedgerow.trees import Binned, bin_columns, grow_forest, holdout_scores
 
 _SMALL_TABLE_BATCHES = 8
 
 
 def train_cnn(
-    network: Cnn, fit: loop.Examples, watched: loop.Examples, settings: CnnSettings
+    network: Cnn, fit: loop.Examples, validation: loop.Examples, settings: CnnSettings
 ) -> loop.Curves:
     forward = network if fit.x.is_cuda else network.by_windows
 
@@ -36,28 +37,29 @@ def train_cnn(
     # A table that is smaller than a batch would get only one step in each epoch.
     rows = len(fit.x)
     batch = settings.batch if rows >= settings.batch else max(16, rows // _SMALL_TABLE_BATCHES)
-    plan = loop.Plan(
+    schedule = loop.Schedule(
         "Training the CNN", settings.epochs, batch, settings.learning_rate, settings.patience
     )
-    return loop.train(network, objective, fit, watched, plan)
+    return loop.train(network, objective, fit, validation, schedule)
 
 
-def exported(network: Cnn, encoder: Encoder, training: dict[str, object]) -> CnnScorer:
+def exported(network: Cnn, encoder: Encoder, training: Facts) -> CnnScorer:
     by_window = export(network, TAPS * TAP_WIDTH, "window_features")
-    return CnnScorer(encoder, by_window, export(network, CHANNELS, "from_pooled"), training)
+    from_pooled = export(network, CHANNELS, "from_pooled")
+    return CnnScorer(encoder, by_window.onnx, from_pooled.onnx, training)
 
 
 def _fit_network(job: Job) -> CnnScorer:
     device = loop.choose_device(job.settings.device)
     roles = job.roles.fit.as_in_paper(), job.roles.selection.as_in_paper()
     encoder = Encoder.as_in_paper(roles[0].frame, job.columns, scaled=True)
-    fit, watched = (
+    fit, validation = (
         loop.Examples.of(network_input(encoder, rows.frame), rows.attack, rows.weight, device)
         for rows in roles
     )
     with loop.seeded(job.seed, device, thread_count()):
         network = Cnn().to(device)
-        curves = train_cnn(network, fit, watched, job.settings.cnn)
+        curves = train_cnn(network, fit, validation, job.settings.cnn)
         facts = loop.training_facts(network, curves, len(encoder.sources))
         return exported(network.cpu(), encoder, facts)
 
@@ -111,4 +113,4 @@ def fit_cnn_rf(job: Job) -> CnnScorer:
 def fit_cnn_iwho_rf(job: Job) -> CnnScorer:
     mask, notes = job.once("latent mask", _choose_latents, costly=True)
     scorer = _fit_forest(job, mask)
-    return replace(scorer, training=scorer.training | {"notes": notes})
+    return replace(scorer, training=scorer.training.updated(notes=notes))

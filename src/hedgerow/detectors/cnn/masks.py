@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats
-from hedgerow.detectors.cnn.horses import Herd
-from hedgerow.detectors.contract import sigmoid
+from hedgerow.core.arrays import Bools, Floats
+from hedgerow.core.progress import bar
+from hedgerow.detectors.cnn.iwho import Herd
 from hedgerow.detectors.settings import SearchSettings
-from hedgerow.progress import bar
+from hedgerow.model.scorer import sigmoid
 
 BOUND = 4.0
 

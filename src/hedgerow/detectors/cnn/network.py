@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hedgerow.detectors.cnn.backprop import Convolutions, first_layer
 from hedgerow.detectors.cnn.scorer import CHANNELS, LATENTS
-from hedgerow.detectors.cnn.windows import Windows
+from hedgerow.detectors.cnn.windows import InputWindows
 
 
 def _track(norm: Any, mean: Tensor, variance: Tensor, positions: int) -> None:
@@ -48,7 +48,7 @@ class Cnn(nn.Module):
 
         In evaluation mode it gives no gradients.
         """
-        windows = Windows.of(x.numpy())
+        windows = InputWindows.of(x.numpy())
         if self.training:
             return self.from_pooled(self._pooled_in_batch(windows, x.numel()))
         features = self.window_features(torch.from_numpy(windows.taps)).detach()
@@ -62,7 +62,7 @@ class Cnn(nn.Module):
         scale, shift = _affine(two, two.running_mean, two.running_var)
         return torch.addmm(shift, hidden, self._second_weights() * scale).relu()
 
-    def _pooled_in_batch(self, windows: Windows, positions: int) -> Tensor:
+    def _pooled_in_batch(self, windows: InputWindows, positions: int) -> Tensor:
         """(rows, CHANNELS) under the batch's own statistics."""
         # The first convolution is linear, so its statistics follow from those of its inputs.
         centre, covariance = map(torch.from_numpy, windows.input_moments())

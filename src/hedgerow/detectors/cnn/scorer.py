@@ -1,19 +1,18 @@
 """The trained CNN without PyTorch, alone or with a forest on its latents."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Floats
-from hedgerow.detectors.archive import Manifest, Parts
-from hedgerow.detectors.cnn.windows import Windows
-from hedgerow.detectors.contract import LatentView, Scorer
-from hedgerow.detectors.networks.graph import Graph, by_blocks, finite
-from hedgerow.detectors.tree_scorer import stored_forest
+from hedgerow.core.arrays import Floats
+from hedgerow.detectors.cnn.windows import InputWindows
+from hedgerow.detectors.networks.graph import OnnxGraph, StoredGraph, by_blocks, finite
 from hedgerow.flows.encoding import Encoder
-from hedgerow.trees import Forest
+from hedgerow.model.manifest import StoredForest
+from hedgerow.model.scorer import Facts, LatentView, Scorer
+from hedgerow.model.tree_scorer import require_width
 
 CHANNELS, LATENTS = 64, 128
 _MOST_DEVIATIONS = 1e6  # keeps the squares in layer norm within float32
@@ -31,23 +30,37 @@ def network_input(encoder: Encoder, frame: pl.DataFrame) -> Floats:
     return x
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CnnScorer(Scorer):
+    stored_as = "cnn"
+
     encoder: Encoder
-    by_window: Graph
-    from_pooled: Graph
-    training: dict[str, Any]
-    forest: Forest | None = None  # on all the latents, of which it splits only on `selected`
+    by_window: StoredGraph
+    from_pooled: StoredGraph
+    training: Facts
+    forest: StoredForest | None = None  # on all the latents, of which it splits only on `selected`
     selected: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not self.encoder.sources or not set(self.selected) <= set(range(LATENTS)):
+            raise ValueError("its network does not match its columns")
+        if self.forest:
+            require_width(self.forest, LATENTS)
+
     @property
-    def gives_logits(self) -> bool:  # type: ignore[override]
+    def gives_logits(self) -> bool:
         return self.forest is None
 
+    @cached_property
+    def _graphs(self) -> tuple[OnnxGraph, OnnxGraph]:
+        return OnnxGraph(self.by_window, CHANNELS), OnnxGraph(self.from_pooled, LATENTS + 1)
+
     def _outputs(self, frame: pl.DataFrame) -> Floats:
+        by_window, from_pooled = self._graphs
+
         def block(x: Floats) -> Floats:
-            windows = Windows.of(x)
-            return finite(self.from_pooled(windows.pool(self.by_window(windows.taps))))
+            windows = InputWindows.of(x)
+            return finite(from_pooled(windows.pool(by_window(windows.taps))))
 
         return by_blocks(block, network_input(self.encoder, frame), _BLOCK_ROWS)
 
@@ -63,33 +76,9 @@ class CnnScorer(Scorer):
     def latent_view(self) -> LatentView | None:
         return LatentView(self.forest, self.latents, self.selected) if self.forest else None
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         if not self.forest:
-            return dict(self.training)
-        sizes = {"selected_latents": len(self.selected), "forest_bytes": self.forest.nbytes}
-        return self.training | sizes
-
-    def pack(self, parts: Parts) -> Manifest:
-        return {
-            "encoder": self.encoder.model_dump(),
-            "by_window": parts.put_bytes(self.by_window.onnx, "onnx"),
-            "from_pooled": parts.put_bytes(self.from_pooled.onnx, "onnx"),
-            "training": self.training,
-            "forest": self.forest and parts.put_arrays(self.forest.to_arrays()),
-            "selected": self.selected,
-        }
-
-    @classmethod
-    def unpack(cls, manifest: Manifest, parts: Parts) -> Self:
-        encoder = Encoder.model_validate(manifest["encoder"])
-        selected = tuple(map(int, manifest["selected"]))
-        if not encoder.sources or not set(selected) <= set(range(LATENTS)):
-            raise ValueError("its network does not match its columns")
-        return cls(
-            encoder,
-            Graph(parts.members[manifest["by_window"]], CHANNELS),
-            Graph(parts.members[manifest["from_pooled"]], LATENTS + 1),
-            dict(manifest["training"]),
-            stored_forest(manifest["forest"], parts, LATENTS) if manifest["forest"] else None,
-            selected,
+            return self.training
+        return self.training.updated(
+            selected_latents=len(self.selected), forest_bytes=self.forest.nbytes
         )

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numba import uint64
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.detectors.networks.graph import whole_vectors
 from hedgerow.trees.kernels.jit import inner, kernel
 
@@ -107,7 +107,7 @@ def _moments(taps: Floats, shares: Floats, sums: Floats) -> None:
 
 
 @dataclass(frozen=True)
-class Windows:
+class InputWindows:
     taps: Floats  # (windows, TAPS * TAP_WIDTH)
     index: Ints  # row r has the windows index[starts[r] : starts[r + 1]], and window 0 elsewhere
     starts: Ints

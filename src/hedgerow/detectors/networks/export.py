@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from hedgerow.detectors.networks.graph import Graph
+from hedgerow.detectors.networks.graph import OnnxGraph
 
 
 class _Method(nn.Module):
@@ -19,7 +19,7 @@ class _Method(nn.Module):
         return result
 
 
-def export(network: nn.Module, inputs: int, method: str = "forward") -> Graph:
+def export(network: nn.Module, inputs: int, method: str = "forward") -> OnnxGraph:
     """A method from (rows, inputs) to (rows, outputs), for any number of rows."""
     module, example = _Method(network, method).eval(), torch.zeros(3, inputs)
     stream = io.BytesIO()
@@ -35,4 +35,4 @@ def export(network: nn.Module, inputs: int, method: str = "forward") -> Graph:
             opset_version=17,
             dynamo=False,
         )
-        return Graph(stream.getvalue(), module(example).shape[1])
+        return OnnxGraph(stream.getvalue(), module(example).shape[1])

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from hedgerow.arrays import Floats
+from hedgerow.core.arrays import Floats
+from hedgerow.core.errors import InputError
+from hedgerow.core.threads import parallel_map
 from hedgerow.detectors.networks.vetting import vet
-from hedgerow.errors import InputError
-from hedgerow.threads import parallel_map
+from hedgerow.model.manifest import InMembers, Members
 from hedgerow.trees.tables import row_blocks
 
 # Vector code and its scalar tail round differently. With whole vectors there is no tail, so a
@@ -30,7 +31,7 @@ def by_blocks(work: Callable[[Floats], Floats], x: Floats, most: int = 1024) -> 
 
 
 @dataclass(frozen=True)
-class Graph:
+class OnnxGraph:
     """Maps (rows, inputs) to (rows, `width`) in float32, on the calling thread."""
 
     onnx: bytes = field(repr=False)
@@ -40,7 +41,7 @@ class Graph:
         vet(self.onnx)
 
     def __reduce__(self) -> tuple[type, tuple[bytes, int]]:
-        return Graph, (self.onnx, self.width)
+        return OnnxGraph, (self.onnx, self.width)
 
     @cached_property
     def _session(self) -> Any:
@@ -70,6 +71,16 @@ class Graph:
             raise InputError("A network in the model gives output of the wrong shape.")
         result: Floats = y[:rows]
         return result
+
+
+def _load_graph(members: Members, name: object) -> bytes:
+    vet(graph := members.content(name))
+    return graph
+
+
+StoredGraph = Annotated[
+    bytes, InMembers(_load_graph, lambda members, graph: members.add(graph, "onnx"))
+]
 
 
 def finite(values: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import lr_scheduler
 
-from hedgerow.errors import InputError
-from hedgerow.progress import track
+from hedgerow.core.errors import InputError
+from hedgerow.core.options import option
+from hedgerow.core.progress import track
+from hedgerow.model.scorer import Facts
 
 Curves = dict[str, list[float]]
-_WATCHED_AT_ONCE = 2048
-_WARM_UP = 0.15
+_VALIDATION_BATCH = 2048
+_WARM_UP = 0.15  # of the steps
+_GLOBAL_STATE = threading.RLock()
 
 
 class Examples(NamedTuple):
@@ -36,11 +41,11 @@ class Examples(NamedTuple):
 
 
 Objective = Callable[[Examples], tuple[Tensor, Tensor]]
-"""Each row's loss, and whether it was answered rightly."""
+"""Each row's loss, and whether it was classified correctly."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """With `patience`, the rate halves on a plateau, training stops early, and the best epoch is
     kept. Without it, the rate rises to `rate` and falls to zero, and the last epoch is kept."""
 
@@ -49,28 +54,36 @@ class Plan:
     batch: int
     rate: float
     patience: int | None = None
-    decay: float = 0.0  # of the weights; at 0 the optimiser is plain Adam
-    steepest: float | None = None  # longer gradients are cut to this length
+    weight_decay: float = 0.0  # at 0 the optimiser is plain Adam
+    max_grad_norm: float | None = None
 
-    def rate_at(self, progress: float, halvings: int) -> float:
-        if self.patience:
-            return self.rate / 2**halvings
-        falling = max(0, progress - _WARM_UP) / (1 - _WARM_UP)
-        return self.rate * min(1, progress / _WARM_UP) * (1 + math.cos(math.pi * falling)) / 2
+
+def _warm_up_then_cosine(optimiser: torch.optim.Optimizer, steps: int) -> lr_scheduler.LRScheduler:
+    warm_up = max(1, round(_WARM_UP * steps))
+    phases = [
+        lr_scheduler.LinearLR(optimiser, 1 / (warm_up + 1), total_iters=warm_up),
+        lr_scheduler.CosineAnnealingLR(optimiser, max(1, steps - warm_up)),
+    ]
+    return lr_scheduler.SequentialLR(optimiser, phases, [warm_up])
 
 
 def choose_device(name: str) -> torch.device:
     has_gpu = name != "cpu" and torch.cuda.is_available()
     if name == "cuda" and not has_gpu:
-        raise InputError("PyTorch finds no GPU here; use --device cpu or --device auto.")
+        raise InputError(f"PyTorch finds no GPU here; use {option('device', 'cpu')}.")
     return torch.device("cuda", torch.cuda.current_device()) if has_gpu else torch.device("cpu")
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device, threads: int) -> Iterator[None]:
-    """PyTorch's generators and thread count are global, so they are put back afterwards."""
-    on_gpu, before = device.type == "cuda", torch.get_num_threads()
-    with torch.random.fork_rng([device.index] if on_gpu else []), torch.enable_grad():
+    """PyTorch's seed and thread count are global, so threads take turns, and put them back."""
+    on_gpu = device.type == "cuda"
+    with (
+        _GLOBAL_STATE,
+        torch.random.fork_rng([device.index] if on_gpu else []),
+        torch.enable_grad(),
+    ):
+        before = torch.get_num_threads()
         torch.default_generator.manual_seed(int(seed))
         if on_gpu:
             torch.cuda.manual_seed(int(seed))
@@ -101,58 +114,64 @@ def _pass_over(
 
 
 def train(
-    network: nn.Module, objective: Objective, fit: Examples, watched: Examples, plan: Plan
+    network: nn.Module,
+    objective: Objective,
+    fit: Examples,
+    validation: Examples,
+    schedule: Schedule,
 ) -> Curves:
     """Fits `network` with Adam, and leaves it in evaluation mode."""
     parameters, device = list(network.parameters()), fit.x.device
-    optimiser = torch.optim.AdamW(parameters, plan.rate, weight_decay=plan.decay, fused=True)
-    batches = math.ceil(len(fit.x) / plan.batch)
-    steps = halvings = stale = 0
+    optimiser = torch.optim.AdamW(
+        parameters, schedule.rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    batches = math.ceil(len(fit.x) / schedule.batch)
+    on_plateau = every_step = None
+    if schedule.patience:
+        on_plateau = lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=1, threshold=0)
+    else:
+        every_step = _warm_up_then_cosine(optimiser, schedule.epochs * batches)
 
     def learn(loss: Tensor) -> None:
-        nonlocal steps
-        steps += 1
-        optimiser.param_groups[0]["lr"] = plan.rate_at(
-            steps / (plan.epochs * batches + 1), halvings
-        )
         optimiser.zero_grad()
         loss.backward()
-        if plan.steepest:
-            nn.utils.clip_grad_norm_(parameters, plan.steepest, foreach=True)
+        if schedule.max_grad_norm:
+            nn.utils.clip_grad_norm_(parameters, schedule.max_grad_norm, foreach=True)
         optimiser.step()
+        if every_step:
+            every_step.step()
 
     history: list[list[float]] = []
-    lowest, best = math.inf, None
-    in_order = torch.arange(len(watched.x), device=device).split(_WATCHED_AT_ONCE)
-    for _ in track(range(plan.epochs), plan.title):
+    lowest, best, stale = math.inf, None, 0
+    in_order = torch.arange(len(validation.x), device=device).split(_VALIDATION_BATCH)
+    for _ in track(range(schedule.epochs), schedule.title):
         network.train()
         # Even batches: a last one of a few rows would get a whole step, and spoil batch norm.
         shuffled = torch.randperm(len(fit.x)).to(device).tensor_split(batches)
         trained = _pass_over(fit, shuffled, objective, learn)
         network.eval()
         with torch.no_grad():
-            loss, accuracy = _pass_over(watched, in_order, objective)
+            loss, accuracy = _pass_over(validation, in_order, objective)
         history.append([*trained, loss, accuracy])
         if not np.isfinite(history[-1]).all():
             raise InputError("The network's training diverged; set a lower learning_rate.")
-        if not plan.patience:
+        if not (on_plateau and schedule.patience):
             continue
+        on_plateau.step(loss)
         if loss < lowest:
             lowest, best, stale = loss, copy.deepcopy(network.state_dict()), 0
-        elif (stale := stale + 1) >= plan.patience:
+        elif (stale := stale + 1) >= schedule.patience:
             break
-        elif stale % 2 == 0:
-            halvings += 1
     if best:
         network.load_state_dict(best)
     names = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
     return dict(zip(names, np.transpose(history).tolist(), strict=True))
 
 
-def training_facts(network: nn.Module, curves: Curves, inputs: int) -> dict[str, object]:
-    return {
-        "input_dimension": inputs,
-        "epochs": len(curves["train_loss"]),
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "curves": curves,
-    }
+def training_facts(network: nn.Module, curves: Curves, inputs: int) -> Facts:
+    return Facts(
+        input_dimension=inputs,
+        epochs=len(curves["train_loss"]),
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        curves=curves,
+    )

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from hedgerow.detectors.novelty.observe import EPHEMERAL_FROM, NTP
-from hedgerow.detectors.novelty.windows import MEASURES, Windows
-from hedgerow.errors import InputError
-from hedgerow.flows.profile import Record
+from hedgerow.core.errors import InputError
+from hedgerow.core.options import option
+from hedgerow.core.validation import StrictModel
+from hedgerow.detectors.novelty.windows import MEASURES, RateWindows
+from hedgerow.flows.connections import EPHEMERAL_FROM, NTP
 
 MAX_DEVICES = 20_000
 MAX_HABITS = 500_000
@@ -22,7 +23,7 @@ Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
-class Habit(Record):
+class Habit(StrictModel):
     """One service that a device uses, or serves to the outside."""
 
     habit: str
@@ -37,14 +38,14 @@ class Habit(Record):
     rotates_outside: bool
 
 
-class Device(Record):
+class Device(StrictModel):
     flows: Count
     outbound: tuple[Count, Count, Count]  # the most flows, peers and failures in a minute
     inbound: tuple[Count, Count, Count]
     habits: list[Habit]
 
 
-class Baseline(Record):
+class Baseline(StrictModel):
     devices: Annotated[dict[str, Device], Field(min_length=1, max_length=MAX_DEVICES)]
 
     @classmethod
@@ -59,10 +60,12 @@ class Baseline(Record):
         if len(addresses) > MAX_DEVICES:
             raise InputError(
                 f"The flows show {len(addresses):,} devices, and the limit is {MAX_DEVICES:,}; "
-                "narrow --local-net."
+                f"narrow {option('local_net')}."
             )
         if addresses.is_empty():
-            raise InputError("No local address sent or answered a flow; check --local-net.")
+            raise InputError(
+                f"No local address sent or answered a flow; check {option('local_net')}."
+            )
         flows, peaks = dict(seen["device"].value_counts().rows()), _peaks(seen)
         habits = _habits(seen)
         return cls(
@@ -151,7 +154,7 @@ def _habits(seen: pl.DataFrame) -> dict[str, list[Habit]]:
 
 
 def _peaks(seen: pl.DataFrame) -> dict[tuple[str, bool], tuple[int, int, int]]:
-    timed, windows = seen.filter(pl.col("time").is_not_null()), Windows()
+    timed, windows = seen.filter(pl.col("time").is_not_null()), RateWindows()
     counts = [windows.count(part) for part in timed.iter_slices(100_000)]
     if not counts:
         return {}

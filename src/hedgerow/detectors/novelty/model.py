@@ -1,109 +1,149 @@
 """The `novelty` model. Unlike the others, it judges each flow in the light of those before it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
+import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import Field, JsonValue, model_validator
 
-from hedgerow.detectors.archive import Manifest, Parts
-from hedgerow.detectors.card import Card
-from hedgerow.detectors.contract import Model
+from hedgerow.core.arrays import Bools, Ints
+from hedgerow.core.progress import log
+from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
-from hedgerow.detectors.novelty.judge import KINDS, Judge, Memory
-from hedgerow.detectors.novelty.observe import OPTIONAL, REQUIRED, observe
-from hedgerow.detectors.novelty.wording import reason
+from hedgerow.detectors.novelty.checks import KINDS, STRENGTHS, STRONGEST_POSSIBLE, BaselineChecks
+from hedgerow.detectors.novelty.state import NoveltyState
+from hedgerow.detectors.novelty.wording import listing, reason
 from hedgerow.flows.addresses import Networks
-from hedgerow.flows.batch import Batch
-from hedgerow.flows.dataset import Flows, adapted, as_flows
+from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
+from hedgerow.flows.dataset import adapted
+from hedgerow.flows.labels import Classes
 from hedgerow.flows.portable import available, portable
-from hedgerow.flows.profile import Record
+from hedgerow.flows.roles import TrainingRoles
+from hedgerow.model.contract import Model
+from hedgerow.model.manifest import WITHOUT_DEFAULTS
+from hedgerow.model.schema import InputSchema
+from hedgerow.model.scorer import Facts
+from hedgerow.model.verdicts import Explanation, Verdicts, outside_ranges
+from hedgerow.readers.batch import Batch
 
-STRENGTHS = [f"strength.{kind}" for kind in KINDS]
-STRONGEST = pl.max_horizontal(STRENGTHS)
-SCORE = STRONGEST / (1 + STRONGEST)
+_JUDGED_AT_ONCE = 100_000  # bounds the memory of the joins
 
 
-class Learnt(Record):
-    card: Card
+class NoveltyParameters(StrictModel):
+    input_schema: InputSchema = Field(alias="card")
     local_net: Annotated[list[str], Field(min_length=1)]
     baseline: Baseline
-    cut: Annotated[float, Field(ge=1)] = 1.0  # the strength from which a flow alerts
+    cut: Positive = 1.0  # the strength from which a flow alerts
     benign: str = "benign"
     ranges: dict[str, tuple[float, float]]  # the middle 90% of training, to notice drift
 
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
+        columns = set(self.input_schema.columns)
+        if not set(self.ranges) | set(REQUIRED) <= columns <= {*REQUIRED, *OPTIONAL}:
+            raise ValueError("its columns are not those of a novelty model")
+        Networks(self.local_net)
+        return self
 
-class NoveltyModel(Model):
-    detector = "novelty"
 
-    def __init__(self, learnt: Learnt) -> None:
-        self.learnt, self.card, self.cut = learnt, learnt.card, learnt.cut
-        self.local = Networks(learnt.local_net)
+@dataclass(frozen=True, repr=False)
+class NoveltyModel(Model[NoveltyState]):
+    stored_as = "novelty"
+    is_sequential = True
+
+    parameters: Annotated[NoveltyParameters, Field(alias="learnt"), WITHOUT_DEFAULTS]
+    cautions: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=())  # from training
 
     def __repr__(self) -> str:
-        return f"<Model 'novelty' of {len(self.learnt.baseline.devices)} devices>"
+        return f"<Model 'novelty' of {len(self.parameters.baseline.devices)} devices>"
+
+    @property
+    def detector(self) -> str:
+        return "novelty"
+
+    @property
+    def schema(self) -> InputSchema:
+        return self.parameters.input_schema
+
+    @property
+    def classes(self) -> Classes:
+        return Classes((self.parameters.benign, *KINDS), 1)
 
     @property
     def threshold(self) -> float:
-        return self.cut / (1 + self.cut)
+        return self.parameters.cut / (1 + self.parameters.cut)
+
+    def at_threshold(self, threshold: float) -> Self:
+        cut = threshold / (1 - threshold) if threshold < 1 else 2 * STRONGEST_POSSIBLE
+        return replace(self, parameters=self.parameters.model_copy(update={"cut": cut}))
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.learnt.baseline)
+    def local_networks(self) -> Networks:
+        return Networks(self.parameters.local_net)
+
+    @cached_property
+    def _checks(self) -> BaselineChecks:
+        return BaselineChecks(self.parameters.baseline)
+
+    def new_state(self, saved: JsonValue = None) -> NoveltyState:
+        return NoveltyState(saved, self.parameters.baseline.devices)
 
     def read(self, batch: Batch) -> pl.DataFrame:
         """The portable columns that it needs, and times even if it was trained without them."""
-        batch = adapted(batch, self.card.profile)
-        return portable(batch, list(dict.fromkeys([*self.card.columns, *available(batch)])))
+        batch = adapted(batch, self.schema.profile)
+        return portable(batch, list(dict.fromkeys([*self.schema.columns, *available(batch)])))
 
-    def kinds(self) -> dict[str, pl.Expr]:
-        """For each kind of alert, in order of precedence, whether a judged flow raises it."""
-        return {kind: pl.col(f"strength.{kind}") >= self.cut for kind in KINDS}
+    def judge(self, flows: pl.DataFrame, state: NoveltyState | None = None) -> Verdicts:
+        state = state or self.new_state()
+        parts = list(flows.iter_slices(_JUDGED_AT_ONCE)) or [flows]
+        checked = [self._checks(observe(part, self.local_networks), state) for part in parts]
+        return _NoveltyVerdicts(self, flows, pl.concat(checked))
 
-    def reasons(self, judged: pl.DataFrame, names: Mapping[str, str]) -> list[str]:
-        return [reason(flow, self.cut, names) for flow in judged.iter_rows(named=True)]
+    def facts(self) -> Facts:
+        return Facts(notes=list(self.cautions))
 
-    def _tables(self, flows: Flows) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        identifiers, memory = self.card.identifiers(flows), Memory()
-        named = [pl.when(raised).then(pl.lit(kind)) for kind, raised in self.kinds().items()]
-        for batch in flows.batches():
-            judged = self.judge(observe(self.read(batch), self.local), memory)
-            table = judged.select(
-                SCORE.alias("score"),
-                (self.cut <= STRONGEST).alias("alert"),
-                pl.coalesce(*named, pl.lit(self.learnt.benign)).alias("class"),
-            )
-            given = batch.columns(identifiers)
-            yield table.hstack(given.rename(lambda n: f"input.{n}" if n in table else n)), judged  # noqa: B023
+    def review(self, roles: TrainingRoles) -> None:
+        for line in listing(self.parameters.baseline):
+            log.info(line)
+        for caution in self.cautions:
+            log.warning(caution)
 
-    def score_batches(self, flows: Flows, *, explain: bool = False) -> Iterator[pl.DataFrame]:
-        for table, judged in self._tables(flows):
-            if explain:
-                phrases = pl.Series(
-                    "reasons", self.reasons(judged.filter(table["alert"]), {}), pl.String
-                )
-                place = pl.when("alert").then(pl.col("alert").cum_sum().cast(pl.Int64) - 1)
-                table = table.with_columns(phrases.gather(table.select(place).to_series()))
-            yield table
 
-    def explain(self, flows: Any) -> pl.DataFrame:
-        """The rows of `score`, each with its `reasons` and a `strength.KIND` for every check."""
-        tables = [
-            table.with_columns(
-                pl.Series("reasons", self.reasons(judged, {}), pl.String), *judged.select(STRENGTHS)
-            )
-            for table, judged in self._tables(as_flows(flows))
+class _NoveltyVerdicts(Verdicts):
+    def __init__(self, model: NoveltyModel, flows: pl.DataFrame, checked: pl.DataFrame) -> None:
+        self._parameters, self._flows, self._checked = model.parameters, flows, checked
+        strengths = checked.select(STRENGTHS).to_numpy()
+        strongest = strengths.max(axis=1)
+        self._failed = strengths >= model.parameters.cut  # (flows, KINDS)
+        self.score, self.alert = strongest / (1 + strongest), np.asarray(self._failed.any(axis=1))
+        self.classes = model.classes
+
+    @cached_property
+    def class_index(self) -> Ints:
+        return np.where(self.alert, 1 + self._failed.argmax(axis=1), 0)
+
+    def raised(self, rows: Ints) -> dict[str, Bools]:
+        return dict(zip(KINDS, self._failed[rows].T, strict=True))
+
+    def explain(self, rows: Ints, device_names: Mapping[str, str] | None = None) -> Explanation:
+        chosen = self._checked[rows]
+        phrases = [
+            reason(flow, np.compress(failed, KINDS).tolist(), device_names or {})
+            for flow, failed in zip(chosen.iter_rows(named=True), self._failed[rows], strict=True)
         ]
-        return pl.concat(tables, how="vertical_relaxed")
+        return Explanation(pl.Series("reasons", phrases, pl.String), chosen.select(STRENGTHS))
 
-    def pack(self, parts: Parts) -> Manifest:
-        return {"learnt": self.learnt.model_dump(mode="json", exclude_defaults=True)}
+    def caveats(self, attack: Bools) -> list[str]:
+        if 2 * self._failed[attack, KINDS.index("new-device")].sum() <= attack.sum():
+            return []
+        return ["Most attacks came from addresses that were new, so finding them is trivial."]
 
-    @classmethod
-    def unpack(cls, manifest: Manifest, parts: Parts) -> Self:
-        learnt = Learnt.model_validate(manifest["learnt"])
-        columns = set(learnt.card.columns)
-        if not set(learnt.ranges) | set(REQUIRED) <= columns <= {*REQUIRED, *OPTIONAL}:
-            raise ValueError("its columns are not those of a novelty model")
-        return cls(learnt)
+    def unusual(self) -> dict[str, Bools]:
+        ours, known = self._checked["ours"].to_numpy(), self._checked["known"].to_numpy()
+        return outside_ranges(self._flows, self._parameters.ranges) | {
+            "have no local address at either end": ~ours,
+            "are of devices that training did not show": ours & ~known,
+        }

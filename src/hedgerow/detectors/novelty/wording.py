@@ -1,11 +1,11 @@
 """Why a flow alerts, and what training took to be normal, in an operator's words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hedgerow.core.quantities import percent, quantity
 from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
-from hedgerow.detectors.novelty.judge import BURSTS, KINDS
-from hedgerow.quantities import percent, quantity
+from hedgerow.detectors.novelty.checks import BURSTS
 
 _LISTED_DEVICES, _LISTED_HABITS, _LISTED_PEERS = 200, 12, 3
 _NOUNS = {"flows": "flows", "peers": "peers", "failures": "failed flows"}
@@ -33,9 +33,8 @@ def _phrase(kind: str, flow: Mapping[str, Any], names: Mapping[str, str]) -> str
     return f"{device} {way} {size} in one {service} flow, usually at most {most}"
 
 
-def reason(flow: Mapping[str, Any], cut: float, names: Mapping[str, str]) -> str:
-    """For one judged flow, each check that it fails, or else why it passes."""
-    failed = [kind for kind in KINDS if flow[f"strength.{kind}"] >= cut]
+def reason(flow: Mapping[str, Any], failed: Sequence[str], names: Mapping[str, str]) -> str:
+    """For one judged flow, each check that it `failed`, or else why it passes."""
     if failed:
         return "; ".join(_phrase(kind, flow, names) for kind in failed)
     if not flow["ours"]:

@@ -12,10 +12,11 @@ from urllib.parse import unquote
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from hedgerow.errors import InputError
-from hedgerow.gateway.delivery.sinks import Sink, host_and_port
+from hedgerow.core.errors import InputError
+from hedgerow.core.progress import log
+from hedgerow.gateway.delivery.sinks import Sink
+from hedgerow.gateway.endpoints import host_and_port
 from hedgerow.gateway.state import Queued
-from hedgerow.progress import log
 
 DEFAULT_TOPIC = "hedgerow/incidents"
 USERNAME, PASSWORD = "HEDGEROW_MQTT_USERNAME", "HEDGEROW_MQTT_PASSWORD"

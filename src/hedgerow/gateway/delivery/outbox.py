@@ -1,36 +1,38 @@
 """Moving records from the state file's queues to their sinks."""
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from hedgerow.core.progress import log
+from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.metrics import Tally
+from hedgerow.gateway.metrics import Metrics
 from hedgerow.gateway.records import notice_record
-from hedgerow.gateway.state import State
-from hedgerow.progress import log
+from hedgerow.gateway.state import StateFile
 
 _AT_ONCE = 500
 
 
 class Outbox:
-    def __init__(self, state: State, sinks: Sequence[Sink], limit: int, tally: Tally) -> None:
-        self._state, self._sinks, self._tally = state, sinks, tally
+    def __init__(
+        self, state: StateFile, sinks: Sequence[Sink], limit: int, metrics: Metrics
+    ) -> None:
+        self._state, self._sinks, self._metrics = state, sinks, metrics
         self._limits = {sink.name: limit if sink.can_be_away else None for sink in sinks}
         self._overflowed = {sink.name for sink in sinks if state.dropped(sink.name)}
         self.waiting: dict[str, int] = {}
         for sink in sinks:
-            tally.add("dropped_total", 0, sink.name)
+            metrics.dropped.labels(sink.name)  # so that it is served, as 0, from the start
         self._recount()
 
     def _recount(self) -> None:
         for name in self._limits:
             self.waiting[name] = self._state.waiting(name)
-            self._tally.set("queued_records", self.waiting[name], name)
+            self._metrics.queued.labels(name).set(self.waiting[name])
 
-    def commit(self, checkpoint: Mapping[str, Any] | None, records: Sequence[str]) -> None:
+    def commit(self, checkpoint: Checkpoint | None, records: Sequence[str]) -> None:
         for name, count in self._state.commit(checkpoint, records, self._limits).items():
-            self._tally.add("dropped_total", count, name)
+            self._metrics.dropped.labels(name).inc(count)
             if name not in self._overflowed:
                 log.warning(f"The {name} queue is full, so its oldest records are being dropped.")
             self._overflowed.add(name)
@@ -52,7 +54,7 @@ class Outbox:
                 done := sink.send(self._state.oldest(sink.name, _AT_ONCE))
             ):
                 self._state.delivered(done)
-                self._tally.add("delivered_total", len(done), sink.name)
+                self._metrics.delivered.labels(sink.name).inc(len(done))
                 if sink.name in self._overflowed and not self._state.waiting(sink.name):
                     self._report_overflow(sink.name)
                 self._recount()

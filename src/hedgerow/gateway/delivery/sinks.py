@@ -9,12 +9,13 @@ from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from logging.handlers import SysLogHandler
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from hedgerow.errors import InputError, listed
-from hedgerow.gateway.records import OPENING
+from hedgerow.core.errors import InputError
+from hedgerow.core.outputs import Output
+from hedgerow.core.progress import log
+from hedgerow.gateway.endpoints import host_and_port
+from hedgerow.gateway.records import INCIDENT_LOG
 from hedgerow.gateway.state import Queued
-from hedgerow.progress import log
 
 _SYSLOG_TIMEOUT, _SYSLOG_RETRY_SECONDS = 0.5, 5.0
 
@@ -28,20 +29,6 @@ class Sink(ABC):
         """Offered the head of its queue; returns the numbers of records that have arrived."""
 
 
-def host_and_port(address: str, option: str, default_port: int | None) -> tuple[str, int]:
-    """The host is loopback unless one is named."""
-    try:
-        parts = urlsplit(f"//{address}")
-        port = parts.port or default_port
-        if port and not (parts.path or parts.username or parts.query):
-            host = parts.hostname or "127.0.0.1"
-            host.encode("idna")
-            return host, port
-    except ValueError:
-        pass
-    raise InputError(f"{option} takes HOST:PORT, not {listed([address])}.")
-
-
 class JsonLinesSink(Sink):
     """Standard output, or a file that is reopened for each write so that it can be rotated."""
 
@@ -49,12 +36,8 @@ class JsonLinesSink(Sink):
 
     def __init__(self, path: Path | None) -> None:
         self._path = None if str(path) == "-" else path
-        if self._path and self._path.is_dir():
-            raise InputError(f"{path} is a folder; name a file to write.")
-        if self._path and self._path.is_file():
-            with self._path.open("rb") as stream:
-                if not OPENING.encode().startswith(stream.read(len(OPENING))):
-                    raise InputError(f"{path} holds something other than incidents; name another.")
+        if self._path:
+            Output(self._path, INCIDENT_LOG).require_own()
         self.send([])
 
     def send(self, oldest: list[Queued]) -> list[int]:

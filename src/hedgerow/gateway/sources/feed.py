@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.errors import InputError
-from hedgerow.flows.batch import Batch, Origin
-from hedgerow.flows.names import clean_header
-from hedgerow.flows.readers import is_read_whole, log_parser
-from hedgerow.flows.readers.delimited import parse_block, read_header
-from hedgerow.flows.readers.jsonlines import JsonLines
-from hedgerow.flows.readers.lines import LineParser, Parsed, salvage
-from hedgerow.flows.readers.streams import MAX_LINE_BYTES
+from hedgerow.core.errors import InputError
+from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.delimited import parse_block, read_header
+from hedgerow.readers.formats import is_read_whole, log_parser
+from hedgerow.readers.jsonlines import JsonLines
+from hedgerow.readers.lines import LineParser, Parsed, read_skipping_bad_rows
+from hedgerow.readers.names import clean_header
+from hedgerow.readers.streams import MAX_LINE_BYTES
 
 CHUNK_BYTES = 2 * 2**20
 
@@ -50,7 +50,7 @@ class _Delimited(LineParser):
 
     def parse(self, block: bytes) -> Parsed:
         lines, self._skip = block.splitlines(keepends=True)[self._skip :], 0
-        frames, malformed = salvage(lines, self._read)
+        frames, malformed = read_skipping_bad_rows(lines, self._read)
         return Parsed([pl.concat(frames)] if frames else [], malformed)
 
 
@@ -64,7 +64,7 @@ class Feed:
         self._in_long_line = False
 
     @property
-    def appetite(self) -> int:
+    def read_size(self) -> int:
         """The bytes to read at once. A JSON record is about three times as long as a TSV one."""
         return CHUNK_BYTES * (3 if isinstance(self.parser, JsonLines) else 1)
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hedgerow.flows.batch import Batch
-from hedgerow.flows.readers import is_read_whole, read_file
-from hedgerow.flows.readers.streams import chunks
 from hedgerow.gateway.sources.feed import CHUNK_BYTES, Feed, Source
 from hedgerow.gateway.sources.rotation import digest
+from hedgerow.readers.batch import Batch
+from hedgerow.readers.formats import is_read_whole, read_file
+from hedgerow.readers.streams import chunks
 
 _NAMING_BYTES = 2**16
 
@@ -55,4 +55,5 @@ class FinishedFiles(Source):
         return [batch] if batch else []
 
     def position(self) -> dict[str, Any]:
-        return {"files": self._progress if self.ended else self._saved | self._progress}
+        files = self._progress if self.ended else self._saved | self._progress
+        return {"files": {key: list(progress) for key, progress in files.items()}}

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, NonNegativeInt
 
-from hedgerow.flows.batch import Batch
-from hedgerow.flows.profile import Record
+from hedgerow.core.progress import log
+from hedgerow.core.validation import StrictModel
 from hedgerow.gateway.sources.feed import Feed, Source
 from hedgerow.gateway.sources.rotation import (
     HEAD_BYTES,
@@ -21,14 +21,14 @@ from hedgerow.gateway.sources.rotation import (
     open_log,
     rotations,
 )
-from hedgerow.progress import log
+from hedgerow.readers.batch import Batch
 
 _DAY = 86_400  # within which an older copy may yet be compressed, and so seem new
 _TAIL_BYTES = 512
 _REMEMBERED_FILES = 1_000
 
 
-class _Place(Record):
+class _Place(StrictModel):
     """A file is known by what was read from it, as inodes are reused and copies get new ones."""
 
     model_config = ConfigDict(frozen=False, ser_json_bytes="hex", val_json_bytes="hex")
@@ -165,7 +165,7 @@ class FollowedLog(Source):
 
     def _chunk(self, stream: Stream) -> bytes:
         try:
-            chunk = stream.read(self._feed.appetite)
+            chunk = stream.read(self._feed.read_size)
         except UNREADABLE as error:
             if isinstance(stream, io.FileIO):
                 raise

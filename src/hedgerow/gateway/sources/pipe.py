@@ -4,8 +4,8 @@ import os
 import select
 import time
 
-from hedgerow.flows.batch import Batch
 from hedgerow.gateway.sources.feed import CHUNK_BYTES, Feed, Source
+from hedgerow.readers.batch import Batch
 
 _GATHER_SECONDS = 0.05  # a pipe gives 64 kB at a time, which is too little to judge efficiently
 
@@ -19,7 +19,7 @@ class Pipe(Source):
 
     def read(self) -> list[Batch] | None:
         chunk, until = bytearray(), time.monotonic() + _GATHER_SECONDS
-        while len(chunk) < self._feed.appetite and (left := until - time.monotonic()) > 0:
+        while len(chunk) < self._feed.read_size and (left := until - time.monotonic()) > 0:
             if select.select([self._descriptor], [], [], left)[0]:
                 if not (more := os.read(self._descriptor, CHUNK_BYTES)):
                     self.ended = True

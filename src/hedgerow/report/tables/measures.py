@@ -1,6 +1,6 @@
 """The commonest table: a row for each detector, and a column for each measure."""
 
-from hedgerow.quantities import percent
+from hedgerow.core.quantities import percent
 from hedgerow.report.cells import NOT_ASSESSED, Cell, Shown, Table, View, decimals
 
 Measure = tuple[str, str, Shown]  # heading, metric, format
@@ -18,7 +18,7 @@ def by_detector(
     names: list[str] | None = None,
 ) -> Table:
     rows: list[list[Cell]] = [
-        [name, *(view.figure(name, stage, metric, shown) for _, metric, shown in measures)]
+        [name, *(view.number(name, stage, metric, shown) for _, metric, shown in measures)]
         for name in (view.having(stage) if names is None else names)
     ]
     known = [row for row in rows if any(str(cell) != NOT_ASSESSED for cell in row[1:])]

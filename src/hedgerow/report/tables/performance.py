@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from hedgerow.quantities import number, percent
-from hedgerow.report.cells import Cell, Figure, Table, View, decimals, whole
+from hedgerow.auditing.stages.clean import CleanDetails
+from hedgerow.auditing.stages.errors import HardCaseDetails
+from hedgerow.core.quantities import number, percent
+from hedgerow.detectors.registry import DETECTORS
+from hedgerow.report.cells import Cell, Number, Table, View, decimals, whole
 from hedgerow.report.tables.measures import F1, FNR, FPR, MCC, Measure, by_detector
-
-_ABLATIONS = ("cnn-iwho-rf", "cnn-rf", "forest", "cnn")
 
 
 def partition_table(view: View) -> Table:
@@ -14,39 +15,49 @@ def partition_table(view: View) -> Table:
     return Table(
         "1-partitions",
         "Table 1. Partitions and overlaps",
-        "Distinct flows, as benign / attack. No feature vector is in two roles. Ambiguous test "
+        "Distinct flows, as benign / attack. Overlaps are flows that are in two roles, before "
+        "and after they are removed. Ambiguous test "
         "flows are labelled both ways, and are kept as they are.",
         ["Seed", *map(str.capitalize, roles), "Overlaps before / after", "Ambiguous rows / groups"],
         [
             [
-                str(split["seed"]),
-                *(f"{split[role]['benign']:,} / {split[role]['attack']:,}" for role in roles),
-                f"{split['overlaps_removed']:,} / 0",
-                f"{split['ambiguous_test_rows']:,} / {split['ambiguous_test_groups']:,}",
+                str(split.seed),
+                *(
+                    f"{role.benign:,} / {role.attack:,}"
+                    for role in (
+                        split.fit,
+                        split.selection,
+                        split.calibration,
+                        split.threshold,
+                        split.test,
+                    )
+                ),
+                f"{split.overlaps_removed:,} / {Number(split.overlaps_remaining, whole)}",
+                f"{split.ambiguous_test_rows:,} / {split.ambiguous_test_groups:,}",
             ]
-            for split in view.results["splits"]
+            for split in view.results.splits
         ],
     )
 
 
 def cost_table(view: View) -> Table:
     rows: list[list[Cell]] = []
-    for run in view.results["runs"]:
-        if cost := run["stages"]["clean"]["details"].get("cost"):
-            size = cost.get("forest_bytes")
+    for run in view.results.runs:
+        if details := run.details(CleanDetails):
+            cost, size = details.cost, details.cost.forest_bytes
             counts = [
-                Figure(cost.get(key), whole)
-                for key in ("input_dimension", "epochs", "selected_latents")
+                Number(count, whole)
+                for count in (cost.input_dimension, cost.epochs, cost.selected_latents)
             ]
             rows.append(
                 [
-                    run["detector"],
-                    str(run["seed"]),
+                    run.detector,
+                    str(run.seed),
                     *counts,
-                    Figure(cost["threshold"]),
-                    Figure(size and size / 2**20, number),
-                    Figure(run["fit_seconds"], number),
-                    Figure(1e3 * cost["latency_ms"], number),
+                    Number(cost.threshold),
+                    Number(size and size / 2**20, number),
+                    Number(run.fit_seconds, number),
+                    Number(1e3 * cost.latency_ms, number),
                 ]
             )
     return Table(
@@ -84,17 +95,17 @@ def clean_tables(view: View) -> Iterator[Table]:
         "clean",
         measures,
     )
-    if baseline := view.results["baseline"]:
+    if baseline := view.results.baseline:
         table.rows.append(
             [
                 'always "attack"',
-                *(Figure(baseline.get(metric), shown) for _, metric, shown in measures),
+                *(Number(baseline.get(metric), shown) for _, metric, shown in measures),
             ]
         )
     yield table
     how = (
         "From a separate row-level split with its own fit, so it includes flows seen in training."
-        if any(split["row_level_split"] for split in view.results["splits"])
+        if any(split.row_level_split for split in view.results.splits)
         else "Every test row is counted, so it may include flows seen in training."
     )
     yield by_detector(
@@ -118,7 +129,7 @@ def clean_tables(view: View) -> Iterator[Table]:
             for when, suffix in (("before", "_uncalibrated"), ("after", ""))
         ],
     )
-    present = [name for name in _ABLATIONS if name in view.names]
+    present = [name for name, one in DETECTORS.items() if one.ablation and name in view.names]
     caption = "The paper's pipeline beside all latents, the flow columns, and the network alone."
     yield by_detector(
         view,
@@ -132,10 +143,10 @@ def clean_tables(view: View) -> Iterator[Table]:
 def shortcut_table(view: View) -> Table:
     rows: list[list[Cell]] = []
     for name in view.having("shortcut"):
-        first = {
-            one["metric"]: one["value"] for one in view.runs(name)[0]["stages"]["clean"]["metrics"]
-        }
-        pairs = [(Figure(first[m]), view.figure(name, "shortcut", m)) for m in ("f1", "mcc")]
+        first = view.results.runs_of(name)[0].stages["clean"]
+        pairs = [
+            (Number(first.values(m)[0]), view.number(name, "shortcut", m)) for m in ("f1", "mcc")
+        ]
         rows.append([name, *pairs[0], *pairs[1]])
     caption = "Each detector refitted, for the first seed, without the flagged features."
     return Table(
@@ -152,13 +163,14 @@ def hard_case_tables(view: View) -> Iterator[Table]:
         [
             name,
             title,
-            view.figure(name, "errors", f"{kind}_total", whole),
-            view.figure(name, "errors", f"{kind}_mean_score"),
-            view.figure(name, "errors", f"{kind}_mean_margin"),
-            Figure(view.details(name, "errors").get(kind, {}).get("sample", 0), whole),
+            view.number(name, "errors", f"{kind}_total", whole),
+            view.number(name, "errors", f"{kind}_mean_score"),
+            view.number(name, "errors", f"{kind}_mean_margin"),
+            Number(errors.sample if errors else 0, whole),
         ]
         for name in view.having("errors")
-        for kind, title in (("fp", "false alarms"), ("fn", "misses"))
+        for found in [view.details(name, HardCaseDetails) or HardCaseDetails()]
+        for kind, title, errors in (("fp", "false alarms", found.fp), ("fn", "misses", found.fn))
     ]
     caption = "Totals are complete. The margin is the score less the threshold."
     yield Table(
@@ -198,29 +210,30 @@ def class_tables(view: View) -> Iterator[Table]:
         measures,
         names,
     )
-    for index, name in enumerate(view.names, 1):
-        if found := view.details(name, "clean").get("classes"):
-            keys = [
-                key for key in ("precision", "detection_rate", "f1", "accuracy") if key in found
+    for name, details in view.each(CleanDetails).items():
+        found = details.classes
+        by_heading = {
+            "Precision": found.precision,
+            "Detection rate": found.detection_rate,
+            "F1": found.f1,
+            "Accuracy": found.accuracy,
+        }
+        known = {heading: values for heading, values in by_heading.items() if values}
+        rows: list[list[Cell]] = [
+            [
+                one.name,
+                Number(flows, whole),
+                Number(found.alerts[index] / flows, percent),
+                *(Number(values[index]) for values in known.values()),
             ]
-            rows: list[list[Cell]] = [
-                [
-                    one["name"],
-                    Figure(found["flows"][i], whole),
-                    Figure(found["alerts"][i] / found["flows"][i], percent),
-                    *(Figure(found[key][i]) for key in keys),
-                ]
-                for i, one in enumerate(view.data["classes"])
-                if found["flows"][i]
-            ]
-            caption = "First seed." + " A second model names the class." * found.get(
-                "by_second_model", False
-            )
-            headings = [key.replace("_", " ").capitalize() for key in keys]
-            yield Table(
-                f"classes-{index}",
-                f"By class: {name}",
-                caption,
-                ["Class", "Flows", "Alerted", *headings],
-                rows,
-            )
+            for index, (one, flows) in enumerate(zip(view.data.classes, found.flows, strict=False))
+            if flows
+        ]
+        yield Table(
+            f"classes-{view.names.index(name) + 1}",
+            f"By class: {name}",
+            "First seed."
+            + (" A second model predicts the class." if found.by_second_model else ""),
+            ["Class", "Flows", "Alerted", *known],
+            rows,
+        )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from hedgerow.quantities import number, percent
-from hedgerow.report.cells import Cell, Figure, Table, View, decimals
+from hedgerow.auditing.stages.privacy import PrivacyDetails
+from hedgerow.core.quantities import number, percent
+from hedgerow.report.cells import Cell, Number, Table, View, decimals
 from hedgerow.report.tables.measures import Measure, by_detector
 
 
@@ -19,21 +20,24 @@ def privacy_tables(view: View) -> Iterator[Table]:
         "the class alone reveals, and the ceiling what the unencoded columns do."
     )
     yield by_detector(view, ("privacy", "What the code gives back", caption), "privacy", measures)
-    names = view.having("privacy")
+    found = view.each(PrivacyDetails)
     points: list[list[Cell]] = [
         [
             name,
-            "none" if point["epsilon"] is None else f"ε = {number(point['epsilon'])}",
-            *(Figure(point[key], percent) for key in ("truth_probability", "accuracy", "fpr")),
-            Figure(point["reconstruction_r2"]),
+            "none" if point.epsilon is None else f"ε = {number(point.epsilon)}",
+            *(
+                Number(share, percent)
+                for share in (point.truth_probability, point.accuracy, point.fpr)
+            ),
+            Number(point.reconstruction_r2),
         ]
-        for name in names
-        for point in view.details(name, "privacy")["points"]
+        for name, details in found.items()
+        for point in details.points
     ]
     headings = ["Detector", "Noise", "True symbol sent", "Class accuracy", "FPR", "R²"]
     yield Table("privacy-noise", "At each epsilon", "First seed.", headings, points)
-    for name in names:
-        columns = sorted(view.details(name, "privacy")["columns"], key=lambda one: -one["r2"])
+    for name, details in found.items():
+        columns = sorted(details.columns, key=lambda one: -one.r2)
         yield Table(
             f"privacy-columns-{view.names.index(name) + 1}",
             f"By column: {name}",
@@ -41,9 +45,9 @@ def privacy_tables(view: View) -> Iterator[Table]:
             ["Column", "R²", "Floor", "Ceiling", "Strongest learner"],
             [
                 [
-                    one["column"],
-                    *(Figure(one[key]) for key in ("r2", "floor", "ceiling")),
-                    one["learner"],
+                    one.column,
+                    *(Number(r2) for r2 in (one.r2, one.floor, one.ceiling)),
+                    one.learner,
                 ]
                 for one in columns
             ],

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hedgerow.auditing.summary import Json
-from hedgerow.quantities import percent
-from hedgerow.report.cells import NOT_ASSESSED, Cell, Figure, Shown, Table, View, decimals, whole
+from hedgerow.auditing.facts import PolicyFacts
+from hedgerow.auditing.stages.evasion import EvasionDetails
+from hedgerow.core.quantities import percent
+from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, Shown, Table, View, decimals, whole
 from hedgerow.report.tables.measures import FNR, FPR
 
 
@@ -18,27 +19,21 @@ def policy_tables(view: View) -> Iterator[Table]:
         ["Policy", "Sets", "Recomputed", "No formula", "Protected"],
         [
             [
-                policy["name"],
-                ", ".join(
-                    one["name"] + (" ↑" if one["up_only"] else "") for one in policy["mutable"]
-                ),
+                policy.name,
+                ", ".join(one.name + (" ↑" if one.up_only else "") for one in policy.mutable),
                 *(
-                    ", ".join(policy[key]) or NOT_ASSESSED
-                    for key in ("recomputed", "free_in_proofs")
+                    ", ".join(columns) or NOT_ASSESSED
+                    for columns in (policy.recomputed, policy.free_in_proofs)
                 ),
-                Figure(policy["protected"], whole),
+                Number(policy.protected, whole),
             ]
             for policy in view.policies
         ],
     )
     rows: list[list[Cell]] = []
     for policy in view.policies:
-        rows += [
-            [policy["name"], f"budget {b['name']}", b["meaning"]] for b in policy["budgets"][1:]
-        ]
-        rows += [
-            [policy["name"], f"noise σ = {n['level']}", n["meaning"]] for n in policy["noise"][1:]
-        ]
+        rows += [[policy.name, f"budget {b.name}", b.meaning] for b in policy.budgets[1:]]
+        rows += [[policy.name, f"noise σ = {n.level}", n.meaning] for n in policy.noise[1:]]
     yield Table(
         "levels",
         "Every level in physical units",
@@ -48,8 +43,8 @@ def policy_tables(view: View) -> Iterator[Table]:
     )
 
 
-def noise_table(view: View, index: int, policy: Json) -> Table:
-    levels, name = [one["level"] for one in policy["noise"]], policy["name"]
+def noise_table(view: View, index: int, policy: PolicyFacts) -> Table:
+    levels, name = [one.level for one in policy.noise], policy.name
     cells: list[tuple[str, str, Shown, float]] = [
         (f"F1, σ = {level}", "f1", decimals, level) for level in levels
     ]
@@ -61,14 +56,14 @@ def noise_table(view: View, index: int, policy: Json) -> Table:
         f"4-noise-{index}",
         f"Table 4. F1 under noise: {name}",
         "Relative noise: a factor of exp(σ) is typical."
-        if policy["relative"]
+        if policy.relative
         else "σ is in training standard deviations.",
         ["Detector", *(title for title, *_ in cells)],
         [
             [
                 one,
                 *(
-                    view.figure(one, "noise", metric, shown, (name, level))
+                    view.number(one, "noise", metric, shown, (name, level))
                     for _, metric, shown, level in cells
                 ),
             ]
@@ -79,29 +74,18 @@ def noise_table(view: View, index: int, policy: Json) -> Table:
 
 def coverage_table(view: View) -> Table:
     rows: list[list[Cell]] = []
-    for name in view.having("evasion"):
-        for run in view.runs(name):
-            found, metrics = (
-                run["stages"]["evasion"]["details"],
-                run["stages"]["evasion"]["metrics"],
-            )
-            queries = [
-                one["value"] for one in metrics if one["metric"] == "queries" and one["value"]
-            ]
+    for run in view.results.runs:
+        if (found := run.details(EvasionDetails)) and run.detector in view.having("evasion"):
+            findings = run.stages["evasion"]
             rows.append(
                 [
-                    name,
-                    str(run["seed"]),
-                    *(Figure(found[key], whole) for key in ("attacks", "eligible", "attacked")),
-                    Figure(
-                        found["attacked"] / found["eligible"] if found["eligible"] else None,
-                        percent,
-                    ),
-                    Figure(sum(one["valid"] for one in found["policies"].values()), whole),
-                    Figure(
-                        sum(one["value"] for one in metrics if one["metric"] == "rejected"), whole
-                    ),
-                    Figure(max(queries, default=None), whole),
+                    run.detector,
+                    str(run.seed),
+                    *(Number(n, whole) for n in (found.attacks, found.eligible, found.attacked)),
+                    Number(found.attacked / found.eligible if found.eligible else None, percent),
+                    Number(sum(one.valid for one in found.policies.values()), whole),
+                    Number(sum(findings.values("rejected")), whole),
+                    Number(max(findings.values("queries"), default=0) or None, whole),
                 ]
             )
     return Table(
@@ -126,28 +110,28 @@ def coverage_table(view: View) -> Table:
     )
 
 
-def evasion_table(view: View, index: int, policy: Json) -> Table:
-    name, budgets = policy["name"], policy["budgets"][1:]
+def evasion_table(view: View, index: int, policy: PolicyFacts) -> Table:
+    name, budgets = policy.name, policy.budgets[1:]
     rows: list[list[Cell]] = []
     for one in view.having("evasion"):
-        at = [(name, budget["level"]) for budget in budgets]
-        paper = [view.figure(one, "evasion", "asr_paper", percent, where) for where in at]
+        at = [(name, budget.level) for budget in budgets]
+        paper = [view.number(one, "evasion", "asr_paper", percent, where) for where in at]
         every = [
             replace(
-                view.figure(one, "evasion", "asr", percent, where),
+                view.number(one, "evasion", "asr", percent, where),
                 upper=view.lookup.mean(one, "evasion", "asr_upper", *where),
             )
             for where in at
         ]
         rows += [[one, "Algorithm 1", *paper], [one, "all attacks", *every]]
     caption = (
-        f"{policy['about']} Share of detected attacks that evade; ≤ gives the proved upper bound."
+        f"{policy.about} Share of detected attacks that evade; ≤ gives the proved upper bound."
     )
     return Table(
         f"5b-evasion-{index}",
         f"Table 5(b). Conditional attack success: {name}",
         caption,
-        ["Detector", "Attack", *(b["name"] for b in budgets)],
+        ["Detector", "Attack", *(b.name for b in budgets)],
         rows,
     )
 
@@ -156,15 +140,13 @@ def still_caught_table(view: View) -> Table:
     rows: list[list[Cell]] = []
     for name in view.having("evasion"):
         for policy in view.policies:
-            at = (policy["name"], policy["budgets"][-1]["level"])
+            at = (policy.name, policy.budgets[-1].level)
             low, high, *caught = (
-                view.figure(name, "evasion", metric, percent, at)
+                view.number(name, "evasion", metric, percent, at)
                 for metric in ("asr_sampling_low", "asr_sampling_high", "recall", "recall_proved")
             )
-            noisy = view.figure(
-                name, "noise", "fpr", percent, (at[0], policy["noise"][-1]["level"])
-            )
-            price = [view.figure(name, "clean", metric) for metric in ("f1", "f1_rows")]
+            noisy = view.number(name, "noise", "fpr", percent, (at[0], policy.noise[-1].level))
+            price = [view.number(name, "clean", metric) for metric in ("f1", "f1_rows")]
             rows.append([name, at[0], *caught, f"{low} to {high}", *price, noisy])
     return Table(
         "still-caught",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.arrays import Floats
+from hedgerow.core.arrays import Floats
 from hedgerow.threat.oracle import Oracle
 
 RESTARTS = 3

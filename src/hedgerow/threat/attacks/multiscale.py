@@ -8,7 +8,7 @@ A change that leaves the score level is kept, which lets the search cross the pl
 
 import numpy as np
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.threat.oracle import Oracle
 
 _SOURCES = 7

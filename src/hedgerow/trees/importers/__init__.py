@@ -1,4 +1,4 @@
-"""Other libraries' models as `Nodes`. No importer imports the library that it reads."""
+"""Other libraries' models as `Nodes`. A library is needed only if its model is given."""
 
 
 class UnsupportedModel(ValueError):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Bools, Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.trees.importers import UnsupportedModel
 from hedgerow.trees.nodes import Nodes
 
 
 @dataclass(frozen=True)
-class Tree:
+class ImportedTree:
     """One tree in its library's own numbering, with an entry for each node. Node 0 is the root."""
 
     left: Ints
@@ -74,7 +74,9 @@ def chosen_class(class_index: int | None, outputs: int) -> int:
     return class_index or 0
 
 
-def assemble(trees: Sequence[Tree], *, n_features: int, base: float, logistic: bool) -> Nodes:
+def assemble(
+    trees: Sequence[ImportedTree], *, n_features: int, base: float, logistic: bool
+) -> Nodes:
     """The trees in breadth-first order, which puts siblings side by side."""
     if not trees:
         raise UnsupportedModel("The model has no trees.")

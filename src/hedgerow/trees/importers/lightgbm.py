@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Floats
+from hedgerow.core.arrays import Floats
 from hedgerow.trees.importers import UnsupportedModel
 from hedgerow.trees.importers.assemble import (
-    Tree,
+    ImportedTree,
     assemble,
     below,
     bit_positions,
@@ -60,7 +60,7 @@ def _fields(block: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in block.splitlines())
 
 
-def _tree(fields: dict[str, str], scale: float) -> Tree:
+def _tree(fields: dict[str, str], scale: float) -> ImportedTree:
     """LightGBM numbers splits and leaves apart. Here the leaves follow the splits."""
     if fields.get("is_linear", "0") != "0":
         raise UnsupportedModel("The model has linear trees, whose leaves are not constants.")
@@ -86,7 +86,7 @@ def _tree(fields: dict[str, str], scale: float) -> Tree:
     threshold = np.where(np.abs(written) <= _ZERO, at_zero, written)
     missing_left = np.where(missing == _NOTHING_MISSING, zero_left, default_left) & ~categorical
     cover = [numbers("internal_count"), numbers("leaf_count")] if splits else [np.ones(1)]
-    tree = Tree(
+    tree = ImportedTree(
         left=children("left_child"),
         right=children("right_child"),
         feature=padded(numbers("split_feature")),

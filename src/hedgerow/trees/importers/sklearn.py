@@ -1,36 +1,52 @@
 """scikit-learn's trees. The classic ones cast inputs to float32; the histogram booster does not."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.importers import UnsupportedModel
-from hedgerow.trees.importers.assemble import Tree, assemble, below, bit_positions, through_float32
+from hedgerow.trees.importers.assemble import (
+    ImportedTree,
+    assemble,
+    below,
+    bit_positions,
+    through_float32,
+)
 from hedgerow.trees.nodes import Nodes
 
 
 def read_sklearn(model: Any) -> Nodes:
-    readers = {
-        "DecisionTreeClassifier": _read_forest,
-        "RandomForestClassifier": _read_forest,
-        "ExtraTreesClassifier": _read_forest,
-        "GradientBoostingClassifier": _read_booster,
-        "HistGradientBoostingClassifier": _read_histogram_booster,
-    }
     name = type(model).__name__
-    known = [kind.__name__ for kind in type(model).__mro__ if kind.__name__ in readers]
-    if not known:
+    if (read := _reader_of(model)) is None:
         raise UnsupportedModel(f"{name} is not one of scikit-learn's tree classifiers.")
     if not hasattr(model, "classes_"):
         raise UnsupportedModel(f"The {name} is not fitted.")
     if getattr(model, "n_outputs_", 1) != 1 or len(model.classes_) != 2:
         raise UnsupportedModel(f"The {name} does not have exactly one output of two classes.")
-    return readers[known[0]](model)
+    return read(model)
 
 
-def _classic_tree(tree: Any, value: Floats) -> Tree:
-    return Tree(
+def is_sklearn_trees(model: Any) -> bool:
+    return _reader_of(model) is not None
+
+
+def _reader_of(model: Any) -> Callable[[Any], Nodes] | None:
+    from sklearn import ensemble, tree
+
+    readers = {
+        tree.DecisionTreeClassifier: _read_forest,
+        ensemble.RandomForestClassifier: _read_forest,
+        ensemble.ExtraTreesClassifier: _read_forest,
+        ensemble.GradientBoostingClassifier: _read_booster,
+        ensemble.HistGradientBoostingClassifier: _read_histogram_booster,
+    }
+    return next((read for kind, read in readers.items() if isinstance(model, kind)), None)
+
+
+def _classic_tree(tree: Any, value: Floats) -> ImportedTree:
+    return ImportedTree(
         left=tree.children_left,
         right=tree.children_right,
         feature=tree.feature,
@@ -76,9 +92,9 @@ def _read_histogram_booster(model: Any) -> Nodes:
     return assemble(trees, n_features=model.n_features_in_, base=base, logistic=True)
 
 
-def _histogram_tree(member: Any, source: Ints, categories: list[np.ndarray]) -> Tree:
+def _histogram_tree(member: Any, source: Ints, categories: list[np.ndarray]) -> ImportedTree:
     nodes = member.nodes
-    tree = Tree(
+    tree = ImportedTree(
         left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
         right=nodes["right"].astype(np.int64),
         feature=source[nodes["feature_idx"]],

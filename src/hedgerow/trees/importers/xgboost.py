@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.trees.importers import UnsupportedModel
 from hedgerow.trees.importers.assemble import (
-    Tree,
+    ImportedTree,
     assemble,
     chosen_class,
     run_bounds,
@@ -64,11 +64,11 @@ def _parse(learner: dict[str, Any], class_index: int | None) -> Nodes:
     )
 
 
-def _tree(fields: dict[str, Any], weight: float) -> Tree:
+def _tree(fields: dict[str, Any], weight: float) -> ImportedTree:
     if int(fields["tree_param"].get("size_leaf_vector", 1)) > 1:
         raise UnsupportedModel("The model's leaves hold several outputs each.")
     numbers = np.array(fields["split_conditions"], np.float32).astype(np.float64)
-    tree = Tree(
+    tree = ImportedTree(
         left=np.array(fields["left_children"]),
         right=np.array(fields["right_children"]),
         feature=np.array(fields["split_indices"]),

@@ -8,7 +8,7 @@ point outside the hull of the first k pays the step up to the next value.
 import numpy as np
 from numpy import uint64
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, int64, shared
 from hedgerow.trees.kernels.lanes import store, where
 from hedgerow.trees.kernels.prices import Prices, book, entries

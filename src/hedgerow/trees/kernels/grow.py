@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, int64, kernel
 from hedgerow.trees.kernels.split import (
     Splitter,
@@ -32,7 +32,7 @@ _PENDING = np.dtype(
 )
 
 
-class _Tree(NamedTuple):
+class _GrowingTree(NamedTuple):
     column: Ints
     """-1 for a leaf."""
     cut: Ints
@@ -43,7 +43,7 @@ class _Tree(NamedTuple):
     """The share of the node's weight that is class 1."""
 
 
-class _Work(NamedTuple):
+class _Scratch(NamedTuple):
     draws: Ints
     samples: Ints
     held: Ints
@@ -61,9 +61,9 @@ class Grower:
         self.votes = np.zeros(len(held_codes), np.int64)
         self._data = codes, weights, held_codes, held is not None, tries
         kinds = np.int32, np.uint8, np.int32, np.float32, np.float64
-        self._tree = _Tree._make(np.empty(2 * rows, kind) for kind in kinds)
+        self._tree = _GrowingTree._make(np.empty(2 * rows, kind) for kind in kinds)
         self._splitter = new_splitter(columns, tries)
-        self._work = _Work(
+        self._work = _Scratch(
             draws=np.zeros(rows, np.uint32),
             samples=np.empty((2, rows + 1), uint64),
             held=np.empty((2, len(held_codes)), uint64),
@@ -189,9 +189,9 @@ def _grow(
     only_held: bool,
     tries: int,
     seed: Any,
-    work: _Work,
+    work: _Scratch,
     splitter: Splitter,
-    tree: _Tree,
+    tree: _GrowingTree,
 ) -> int:
     count, tally, unit = _bootstrap(weights, seed, work.draws, work.samples[0])
     for row in range(len(held_codes)):

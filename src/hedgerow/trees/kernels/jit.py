@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numba.core import event
 
-from hedgerow.progress import log
+from hedgerow.core.progress import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

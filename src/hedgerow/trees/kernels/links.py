@@ -6,9 +6,9 @@ with a missing member narrows nothing.
 
 import numpy as np
 
-from hedgerow.arrays import Floats
-from hedgerow.trees.certifying import Equations
+from hedgerow.core.arrays import Floats
 from hedgerow.trees.kernels.jit import inner, shared
+from hedgerow.trees.layout import Equations
 
 ROUNDING = 2.0**-51
 """The error allowed for each term of a link, relative to the size of the terms."""

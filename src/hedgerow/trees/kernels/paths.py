@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, kernel
-from hedgerow.trees.layout import Graph
+from hedgerow.trees.layout import SplitGraph
 
 POINTS = 8
 """Quadrature points in one vector. Rules are padded to a multiple of it."""
@@ -44,7 +44,7 @@ def _gauss_legendre(size: int) -> tuple[Floats, Floats]:
     return (points + 1) / 2, weights / 2
 
 
-def list_paths(graph: Graph, shares: Floats) -> Paths:
+def list_paths(graph: SplitGraph, shares: Floats) -> Paths:
     """The edges, and for each tree the smallest quadrature rule that is exact."""
     trees, levels = len(graph.tree_start) - 1, np.diff(graph.tree_start).max() + 1
     edges, edge_start = np.zeros(len(shares), _EDGE), np.zeros(trees + 1, np.int64)
@@ -60,7 +60,7 @@ def list_paths(graph: Graph, shares: Floats) -> Paths:
 
 
 @inner
-def _value_at(graph: Graph, node: int, above: float) -> float:
+def _value_at(graph: SplitGraph, node: int, above: float) -> float:
     """A leaf's value; for a split, that of a leaf just below it, or else the value `above`."""
     left = graph.left[node]
     if graph.feature[left] < 0:
@@ -69,13 +69,13 @@ def _value_at(graph: Graph, node: int, above: float) -> float:
 
 
 @inner
-def _is_kept(graph: Graph, node: int, above: float) -> bool:
+def _is_kept(graph: SplitGraph, node: int, above: float) -> bool:
     return graph.feature[node] >= 0 or graph.value[node] != above
 
 
 @kernel
 def _list_edges(
-    graph: Graph,
+    graph: SplitGraph,
     shares: Floats,
     stack: Ints,
     values: Floats,

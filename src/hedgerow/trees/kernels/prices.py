@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, shared
 from hedgerow.trees.kernels.lanes import bits, trailing_zeros
 from hedgerow.trees.kernels.reach import SIDES, sides_at

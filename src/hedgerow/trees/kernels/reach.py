@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, int64, shared
 from hedgerow.trees.kernels.lanes import bits, loader, store
-from hedgerow.trees.layout import Graph
+from hedgerow.trees.layout import SplitGraph
 
 SIDES = 16
 """Sides in one vector. Boxes are padded with zeros to a multiple of it."""
@@ -48,7 +48,7 @@ class Leaves(NamedTuple):
     stack_box: Ints
 
 
-def new_leaves(graph: Graph, free: Ints) -> Leaves:
+def new_leaves(graph: SplitGraph, free: Ints) -> Leaves:
     trees, features = len(graph.tree_start) - 1, len(graph.edge_start) - 1
     sides = max(1, -(-2 * len(free) // SIDES)) * SIDES
     slot = np.full(features, -1, np.int32)
@@ -103,7 +103,7 @@ def leaf_at(leaves: Leaves, listed: Ints, point: Ints) -> int:
 
 
 @inner
-def cell_of(graph: Graph, feature: int, value: float) -> int:
+def cell_of(graph: SplitGraph, feature: int, value: float) -> int:
     first = low = graph.edge_start[feature]
     high = graph.edge_start[feature + 1]
     while low < high:
@@ -113,7 +113,7 @@ def cell_of(graph: Graph, feature: int, value: float) -> int:
 
 
 @inner
-def values_of(graph: Graph, leaves: Leaves, box: Ints, bounds: Floats, span: Floats) -> None:
+def values_of(graph: SplitGraph, leaves: Leaves, box: Ints, bounds: Floats, span: Floats) -> None:
     """Write to `span` the closed bounds of the free features' values in `box` and in `bounds`."""
     for slot in range(len(leaves.free)):
         feature = leaves.free[slot]
@@ -127,7 +127,7 @@ def values_of(graph: Graph, leaves: Leaves, box: Ints, bounds: Floats, span: Flo
 
 
 @inner
-def _only_child(graph: Graph, leaves: Leaves, node: int, box: Ints) -> int:
+def _only_child(graph: SplitGraph, leaves: Leaves, node: int, box: Ints) -> int:
     """The child that all of `box` goes to, or -1 if a threshold runs through it."""
     feature = graph.feature[node]
     slot = leaves.slot[feature]
@@ -144,7 +144,7 @@ def _only_child(graph: Graph, leaves: Leaves, node: int, box: Ints) -> int:
 
 
 @inner
-def _push_pieces(graph: Graph, leaves: Leaves, node: int, top: int) -> int:
+def _push_pieces(graph: SplitGraph, leaves: Leaves, node: int, top: int) -> int:
     """Replace the box on top of the stack by its pieces between the node's thresholds."""
     side = 2 * leaves.slot[graph.feature[node]]
     first, child = graph.rank_start[node], 0
@@ -161,7 +161,7 @@ def _push_pieces(graph: Graph, leaves: Leaves, node: int, top: int) -> int:
 
 
 @inner
-def _reach_tree(graph: Graph, leaves: Leaves, root: int, box: Ints, count: int) -> int:
+def _reach_tree(graph: SplitGraph, leaves: Leaves, root: int, box: Ints, count: int) -> int:
     """Append the tree's reachable leaves. The new count, or -1 if they do not fit."""
     top = int64(0)
     leaves.stack_node[0] = root
@@ -197,7 +197,7 @@ def _sort_by_value(listed: Any, value: Floats) -> None:
 
 
 @shared
-def reach(graph: Graph, leaves: Leaves, box: Ints) -> int:
+def reach(graph: SplitGraph, leaves: Leaves, box: Ints) -> int:
     """List the leaves that `box` reaches: the list's length, or -1 if they do not fit."""
     count, length = int64(0), int64(0)
     for tree in range(len(leaves.ceiling)):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import uint16, uint64
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, int64, kernel
 from hedgerow.trees.kernels.lanes import aligned_zeros, loader, store, where
 from hedgerow.trees.layout import SMALL_TREE, Coder, Routes

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.trees.certifying import Equations
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.bound import choose_split, is_within, list_claims, restrict
 from hedgerow.trees.kernels.jit import inner, kernel, pasted
 from hedgerow.trees.kernels.prices import Prices, new_prices, shrink
 from hedgerow.trees.kernels.reach import Leaves, cell_of, copy_box, covers, new_leaves, reach
 from hedgerow.trees.kernels.witness import Question, copy_rows, find_witness, follow_links
-from hedgerow.trees.layout import Graph
+from hedgerow.trees.layout import Equations, SplitGraph
 
 UNDECIDED, SAFE, EVADED = 0, 1, 2
 
@@ -38,7 +37,9 @@ class _Stack(NamedTuple):
 class Searcher:
     """One thread's working memory, reused from row to row."""
 
-    def __init__(self, graph: Graph, links: Equations, free: Ints, cut: float, effort: int) -> None:
+    def __init__(
+        self, graph: SplitGraph, links: Equations, free: Ints, cut: float, effort: int
+    ) -> None:
         leaves = new_leaves(graph, free)
         (capacity, sides), features = leaves.box.shape, len(leaves.cell)
         cells = np.diff(graph.edge_start)[free] + 1
@@ -81,7 +82,12 @@ def _clears(cut: float, floor: float, tolerance: float, base: float, least: Floa
 
 @pasted
 def _search(
-    graph: Graph, links: Equations, leaves: Leaves, prices: Prices, stack: _Stack, asked: Question
+    graph: SplitGraph,
+    links: Equations,
+    leaves: Leaves,
+    prices: Prices,
+    stack: _Stack,
+    asked: Question,
 ) -> int:
     length = reach(graph, leaves, asked.root)
     if length < 0:
@@ -132,7 +138,7 @@ def _search(
 
 @kernel
 def _decide(
-    graph: Graph,
+    graph: SplitGraph,
     links: Equations,
     leaves: Leaves,
     prices: Prices,

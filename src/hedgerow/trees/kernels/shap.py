@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint16
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, kernel
 from hedgerow.trees.kernels.lanes import aligned_zeros, loader, store, where
 from hedgerow.trees.kernels.paths import POINTS, Paths
 from hedgerow.trees.kernels.route import unpack
-from hedgerow.trees.layout import Graph, Routes
+from hedgerow.trees.layout import Routes, SplitGraph
 
 ROWS = 64
 """Rows that go through a tree together."""
@@ -57,7 +57,7 @@ class _Levels(NamedTuple):
     """(points,) weight * (o - z) / f where o is 0, which does not depend on z."""
 
 
-def explain(graph: Graph, routes: Routes, paths: Paths, codes: Ints, rows: int) -> Floats:
+def explain(graph: SplitGraph, routes: Routes, paths: Paths, codes: Ints, rows: int) -> Floats:
     """(rows, features) SHAP values of the coded rows."""
     depth, points = paths.depth + 1, paths.points.shape[1]
     levels = _Levels(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from hedgerow.arrays import Ints
+from hedgerow.core.arrays import Ints
 from hedgerow.trees.kernels.jit import inner, int64
 from hedgerow.trees.kernels.lanes import aligned_zeros, bits, loader, trailing_zeros
 

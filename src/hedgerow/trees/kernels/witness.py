@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.trees.certifying import Equations
+from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, shared
 from hedgerow.trees.kernels.links import ROUNDING, find_point, narrow
 from hedgerow.trees.kernels.reach import Leaves, cell_of, copy_box, leaf_at, next_tree, values_of
-from hedgerow.trees.layout import Graph
+from hedgerow.trees.layout import Equations, SplitGraph
 
 
 class Question(NamedTuple):
@@ -35,7 +34,7 @@ def copy_rows(source: Floats, target: Floats) -> None:
 
 @shared
 def follow_links(
-    graph: Graph, links: Equations, leaves: Leaves, asked: Question, box: Ints
+    graph: SplitGraph, links: Equations, leaves: Leaves, asked: Question, box: Ints
 ) -> bool:
     """Shrink `box` to the cells that the links allow. False if there are none."""
     row, span = asked.row, asked.span
@@ -54,7 +53,7 @@ def follow_links(
 
 @shared
 def _try_point(
-    graph: Graph, links: Equations, leaves: Leaves, asked: Question, point: Ints
+    graph: SplitGraph, links: Equations, leaves: Leaves, asked: Question, point: Ints
 ) -> bool:
     """Make a witness in the leaves that hold `point`, if they evade and the links can be met."""
     margin, start, found = graph.base, 0, asked.candidate
@@ -78,7 +77,7 @@ def _try_point(
 
 @shared
 def find_witness(
-    graph: Graph, links: Equations, leaves: Leaves, asked: Question, point: Ints
+    graph: SplitGraph, links: Equations, leaves: Leaves, asked: Question, point: Ints
 ) -> bool:
     """Make a witness of `point` if it is one, then undo each change that it does not need."""
     if not _try_point(graph, links, leaves, asked, point):

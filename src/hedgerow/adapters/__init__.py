@@ -1,0 +1,1 @@
+"""Other people's detectors, held to our contract. Nothing is ever unpickled."""

@@ -1,0 +1,119 @@
+"""Finding a fitted model's inputs among a table's columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.arrays import Floats
+from hedgerow.core.errors import InputError, listed
+from hedgerow.flows.dataset import Flows
+from hedgerow.flows.encoding import TreeView, category_codes
+from hedgerow.flows.values import Kind
+from hedgerow.readers.names import by_key, column_key, folded
+from hedgerow.trees import Forest
+
+
+def offered(flows: Flows) -> dict[str, Kind]:
+    """Every column that a model may ask for. A label is never among them."""
+    return {column.name: column.kind for column in flows.columns if column.role != "label"}
+
+
+def locate(names: Sequence[str], flows: Flows, model: str) -> dict[str, str]:
+    """The table's spelling of each of the model's columns."""
+    known = by_key(offered(flows))
+    if missing := [name for name in names if column_key(name) not in known]:
+        raise InputError(
+            f"{model} needs {listed(missing, 20)}, which the flows lack or use as a label."
+        )
+    return {name: known[column_key(name)] for name in names}
+
+
+def positional(count: int, flows: Flows, model: str) -> list[str]:
+    """For a model that kept no names: the features, or the numeric ones, in the table's order."""
+    numbers = [name for name, kind in flows.features.items() if kind == "number"]
+    if count not in (len(flows.features), len(numbers)):
+        raise InputError(
+            f"{model} takes {count} unnamed inputs, but the flows have {len(flows.features)} "
+            f"features, {len(numbers)} of them numeric; wrap it in a function and pass that."
+        )
+    return numbers if count == len(numbers) else list(flows.features)
+
+
+def are_placeholders(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"(Column_|f|x)?\d+", name) for name in names)
+
+
+@dataclass(frozen=True)
+class _Input:
+    column: str
+    codes: tuple[object, ...] | None = None  # a category becomes its index here
+    dummy: str | None = None  # 1 where the category, with its column's name, has this key
+
+    def __call__(self, values: pl.Series) -> Floats:
+        if self.dummy is not None:
+            hits = [
+                v for v in values.drop_nulls().unique() if _dummy_key(self.column, v) == self.dummy
+            ]
+            return values.is_in(hits).fill_null(False).to_numpy().astype(float)
+        if self.codes is None:
+            return values.to_numpy()
+        if values.dtype != pl.String:
+            places = {float(str(code)): float(index) for index, code in enumerate(self.codes)}
+            return values.replace_strict(places, default=None).to_numpy()
+        known = pl.select(folded(pl.lit(pl.Series([str(code).strip() for code in self.codes]))))
+        places_of = {code: index for index, code in enumerate(known.to_series())}
+        codes = pl.select(category_codes(pl.lit(values), list(places_of))).to_series().to_numpy()
+        return np.array([*places_of.values(), np.nan])[codes]
+
+
+def _dummy_key(column: str, value: str) -> str:
+    return column_key(f"{column}_{value}")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Builds the matrix that a model was trained on."""
+
+    each: tuple[_Input, ...]
+    needs: dict[str, Kind]
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        flows: Flows,
+        model: str,
+        codes: Mapping[int, Sequence[object]] | None = None,
+    ) -> "Inputs":
+        """`names` are columns or pandas-style dummies. `codes` gives categories by position."""
+        kinds, known = offered(flows), by_key(offered(flows))
+        if are_placeholders(names) and not all(column_key(name) in known for name in names):
+            names = positional(len(names), flows, model)
+        categories = sorted((n for n in kinds if kinds[n] == "category"), key=len, reverse=True)
+        each, missing = [], []
+        for index, key in enumerate(map(column_key, names)):
+            listing = (codes or {}).get(index)
+            owner = next((n for n in categories if f"{key}_".startswith(f"{column_key(n)}_")), None)
+            if key in known and (listing is not None or kinds[known[key]] == "number"):
+                each.append(_Input(known[key], None if listing is None else tuple(listing)))
+            elif owner and (key not in known or not names[index][-1].isalnum()):
+                each.append(_Input(owner, dummy=key))
+            elif key in known:
+                raise InputError(
+                    f"{model} takes {listed([known[key]])} as numbers and does not say which "
+                    "category each one is; wrap it in a function and pass that."
+                )
+            else:
+                missing.append(names[index])
+        locate(missing, flows, model)
+        return cls(tuple(each), {one.column: kinds[one.column] for one in each})
+
+    def __call__(self, frame: pl.DataFrame) -> Floats:
+        return np.stack([one(frame[one.column]) for one in self.each]).T
+
+    def view(self, forest: Forest) -> TreeView:
+        stepped = frozenset(one.column for one in self.each if one.codes is not None)
+        return TreeView(forest, self, tuple(one.column for one in self.each), stepped)

@@ -1,0 +1,92 @@
+"""A Hedgerow model that was trained earlier, audited on these flows as it is."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from hedgerow.adapters.candidate import Candidate
+from hedgerow.adapters.inputs import locate, offered
+from hedgerow.core.arrays import Floats
+from hedgerow.detectors.job import Job
+from hedgerow.detectors.training import assemble
+from hedgerow.flows.aliases import aliased
+from hedgerow.flows.dataset import Flows
+from hedgerow.flows.encoding import TreeView
+from hedgerow.flows.layout import matching
+from hedgerow.model.contract import Model
+from hedgerow.model.schema import InputSchema
+from hedgerow.model.scorer import Facts, Scorer
+from hedgerow.model.thresholds import within_false_alarms
+from hedgerow.readers.batch import Batch, Origin
+
+
+def _sources(schema: InputSchema, flows: Flows, name: str) -> dict[str, list[str]]:
+    """For each of the model's columns, the table's: itself, an alias, or what it derives from."""
+    table, profile = list(offered(flows)), schema.profile
+    by_alias = {ours: theirs for theirs, ours in aliased(table, profile).items()}
+
+    def found(column: str) -> list[str]:
+        wanted = [by_alias[known] for known in matching([column], by_alias)] or [column]
+        rule = profile.derive.get(column)
+        if rule and not matching(wanted, table):
+            return [source for case in rule.cases for source in found(case.column)]
+        return wanted
+
+    wanted = {column: found(column) for column in schema.columns}
+    spelling = locate([one for sources in wanted.values() for one in sources], flows, name)
+    return {column: [spelling[one] for one in sources] for column, sources in wanted.items()}
+
+
+@dataclass(frozen=True)
+class _OnOtherColumns(Scorer):
+    """A scorer on a table that has its columns under other names, or only what they derive from."""
+
+    inner: Scorer
+    schema: InputSchema
+    sources: dict[str, list[str]]
+
+    @property
+    def gives_logits(self) -> bool:
+        return self.inner.gives_logits
+
+    def _own(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self.schema.read(Batch(frame, Origin("the flows")))
+
+    def margin(self, frame: pl.DataFrame) -> Floats:
+        return self.inner.margin(self._own(frame))
+
+    def tree_view(self) -> TreeView | None:
+        if (view := self.inner.tree_view()) is None:
+            return None
+        derived = [self.sources[name] for name in view.sources if len(self.sources[name]) > 1]
+        return TreeView(
+            view.forest,
+            lambda frame: view.encode(self._own(frame)),
+            tuple(self.sources[name][0] for name in view.sources),
+            frozenset(source for sources in derived for source in sources),
+        )
+
+    def facts(self) -> Facts:
+        return self.inner.facts()
+
+
+def from_model(model: Model, name: str, flows: Flows) -> Candidate:
+    about = f"Your saved {model.detector} model"
+    if model.is_sequential:  # a history has the portable columns, whatever the table calls them
+        return Candidate(name, about, lambda _job: model, already_fitted=True, sequential=True)
+    schema, sources = model.schema, _sources(model.schema, flows, name)
+    needs = {
+        source: schema.columns[column] if len(found) == 1 else offered(flows)[source]
+        for column, found in sources.items()
+        for source in found
+    }
+    # Its proof was for the policies that it was trained under, which may not be this audit's.
+    heads = [replace(head, proved=False) for head in model.heads]
+
+    def build(job: Job) -> Model:
+        if list(needs) == list(schema.columns):
+            return model.with_heads(within_false_alarms(job.roles, heads, job.settings.max_fpr))
+        moved = [replace(one, scorer=_OnOtherColumns(one.scorer, schema, sources)) for one in heads]
+        return assemble(name, replace(job, schema=job.schema.with_columns(needs)), moved)
+
+    return Candidate(name, about, build, already_fitted=True, needs=needs)

@@ -1,0 +1,50 @@
+"""The split for sequential detectors: they learn from one history, and judge another in order."""
+
+from dataclasses import dataclass
+
+from hedgerow.core.errors import InputError, listed
+from hedgerow.flows.dataset import Flows
+from hedgerow.flows.history import SPLIT_COLUMN, divided, later_half, read_history, sequence_roles
+from hedgerow.flows.roles import Split, held_out_groups, latest_rows
+from hedgerow.model.schema import InputSchema
+
+
+@dataclass(frozen=True)
+class HistorySplit:
+    schema: InputSchema
+    split: Split
+    notes: list[str]
+
+
+def split_history(
+    flows: Flows, test: Flows | None, split_by: str | None, split_time: str | None, seed: int
+) -> HistorySplit:
+    """By the audit's own kind of split, except that the default is by time and not at random."""
+    column = split_by or split_time
+    history = read_history(flows, column)
+    if test is not None:
+        training, tested = history, read_history(test).with_classes(history.classes)
+        rule = "all of the benign flows"
+    else:
+        if split_by:
+            chosen = held_out_groups(history.frame[SPLIT_COLUMN], history.attack, split_by, seed)
+            rule = f"the benign flows of some groups of {listed([column])}"
+        elif split_time:
+            chosen = latest_rows(history.frame[SPLIT_COLUMN], history.count, split_time)
+            rule = f"the benign flows of the earliest 70% by {listed([column])}"
+        else:
+            chosen, rule = later_half(history)
+        training, tested = divided(history, chosen)
+    if not tested.labelled.any():
+        raise InputError("No labelled flow is left to test on, after those that are learnt from.")
+    notes = [
+        f"It was given {rule} to learn from ({training.benign.sum():,}), and judged "
+        f"{tested.labelled.sum():,} other labelled flows in order, duplicates kept. Its figures "
+        "are not comparable with those of the other detectors, and its score is not a probability.",
+        "Noise, evasion, attribution, hard cases and privacy do not apply to it, as it judges "
+        "a flow by its device's history. It draws no random numbers, so it has one run.",
+    ]
+    if not tested.attack.any():
+        notes.append("There is no attack among the flows that it judged.")
+    split = Split(sequence_roles(training), tested, 0, len(training), tested)
+    return HistorySplit(InputSchema.of_history(flows, seed), split, notes)

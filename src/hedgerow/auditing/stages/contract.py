@@ -1,0 +1,61 @@
+"""What a stage is given."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.core.validation import StrictModel
+from hedgerow.detectors.job import Job
+from hedgerow.flows.roles import Split, TrainingRoles
+from hedgerow.flows.rows import Rows
+from hedgerow.model.contract import Model
+
+
+class Effort(StrictModel):
+    """How many flows and repetitions each stage takes. The defaults are the paper's."""
+
+    noise_rows: int = 50_000
+    noise_seeds: int = 5
+    attacked_rows: int = 2_000
+    attack_seeds: int = 3
+    explained_rows: int = 1_000
+    hard_case_rows: int = 100
+
+
+QUICK_EFFORT = Effort(
+    noise_rows=5_000,
+    noise_seeds=2,
+    attacked_rows=300,
+    attack_seeds=1,
+    explained_rows=200,
+    hard_case_rows=30,
+)
+
+
+@dataclass(frozen=True)
+class StageInput:
+    """One fitted model and its seed's rows. Frames may carry columns beside the features."""
+
+    model: Model
+    job: Job
+    split: Split
+    effort: Effort
+    job_on: Callable[[TrainingRoles], Job]  # the same job, on other rows
+    device_column: str | None = None  # names the sender, and is carried in the frames
+    shortcuts: Sequence[str] = ()  # features that nearly give the label
+    refit: Callable[[Job], Model] | None = None  # None for a model that came already fitted
+
+    @property
+    def test(self) -> Rows:
+        return self.split.test
+
+    def rng(self, *purpose: int | str) -> np.random.Generator:
+        """The same draws for every detector, and different ones for each purpose."""
+        words = [zlib.crc32(str(word).encode()) for word in purpose]
+        return np.random.default_rng([self.job.seed, *words])
+
+    def sample(self, rows: Rows, most: int, purpose: int | str) -> Rows:
+        """At most this many rows, drawn evenly and in random order."""
+        return rows.take(self.rng(purpose).permutation(len(rows))[:most])

@@ -1,0 +1,39 @@
+"""Gaussian noise on each policy's mutable columns (equation 6 of the stress-testing paper)."""
+
+import numpy as np
+
+from hedgerow.auditing.findings import Details, Findings
+from hedgerow.auditing.stages.contract import StageInput
+from hedgerow.auditing.stages.metrics import decision_metrics
+from hedgerow.threat.cohort import Cohort
+
+SIGMAS = (0.0, 0.2, 0.5, 1.0)
+_REPORTED = ("f1", "fpr", "fnr", "mcc")
+
+
+class NoiseDetails(Details):
+    rows: int
+
+
+def assess_noise(case: StageInput) -> Findings:
+    """Noise seeds are averaged here, so that only model seeds count as repetitions."""
+    findings = Findings()
+    rows = case.sample(case.test, case.effort.noise_rows, "noise rows")
+    model = case.model
+    clean = decision_metrics(rows.attack, model.judge(rows.frame).alert)
+    for policy in case.job.policies:
+        cohort, rng = Cohort(policy, rows.frame), case.rng("noise", policy.name)
+        findings.add({name: clean[name] for name in _REPORTED}, policy.name, SIGMAS[0])
+        for sigma in SIGMAS[1:]:
+            runs = [
+                decision_metrics(rows.attack, model.judge(cohort.noisy(sigma, rng)).alert)
+                for _ in range(case.effort.noise_seeds)
+            ]
+            means = {
+                name: float(np.mean([run[name] or 0.0 for run in runs]))
+                for name in _REPORTED
+                if clean[name] is not None
+            }
+            findings.add(means, policy.name, sigma)
+    findings.details = NoiseDetails(rows=len(rows))
+    return findings

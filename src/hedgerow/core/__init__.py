@@ -1,0 +1,1 @@
+"""What every package uses: errors, progress, threads, safe writing and validation."""

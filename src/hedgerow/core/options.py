@@ -1,0 +1,36 @@
+"""Naming an option in a message: as a flag on the command line, and as a keyword in Python."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_FLAGS = {"policies": "--policy", "record_map": "--map", "detectors": "--model"}
+# In Python these belong to `read_flows`, and not to the function that meets the problem.
+_READING = ("profile", "label", "benign", "mutable", "keep_identifiers", "names")
+_on_command_line = ContextVar("on_command_line", default=False)
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def option(keyword: str, value: str | bool | None = None) -> str:
+    """The option as the caller would write it.
+
+    >>> option("max_fpr"), option("detector", "private"), option("label")
+    ('max_fpr=', "detector='private'", 'read_flows(label=...)')
+    >>> with naming_flags():
+    ...     option("max_fpr"), option("detector", "private"), option("unprotected", True)
+    ('--max-fpr', '--detector private', '--unprotected')
+    """
+    if _on_command_line.get():
+        flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+        return f"{flag} {value}" if isinstance(value, str) else flag
+    if keyword in _READING:
+        return f"read_flows({keyword}={'...' if value is None else repr(value)})"
+    return f"{keyword}={'' if value is None else repr(value)}"

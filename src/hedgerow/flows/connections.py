@@ -1,0 +1,93 @@
+"""Each flow as its device saw it: which service, with whom, in which role, and how it went."""
+
+import polars as pl
+
+from hedgerow.flows.addresses import Networks, describe
+from hedgerow.flows.portable import KINDS
+from hedgerow.readers.conn import EARLIER
+
+REQUIRED = ("id.orig_h", "id.resp_h", "id.resp_p", "proto")
+OPTIONAL = ("ts", "id.orig_p", "duration", "orig_ip_bytes", "resp_ip_bytes", "coarse_state")
+EPHEMERAL_FROM = 32_768
+NTP = "udp/123"
+_SERVER_PORTS = [1883, 1900, 3702, 5353, 5355, 5683, 8883]  # beside those below 1024
+_UPKEEP_PORTS = [53, 67, 68, 123, 137, 138, 546, 547, 1900, 3702, 5353, 5355]
+_ICMP_ERRORS = [1, 3, 11]  # IPv6's unreachable, IPv4's, and time exceeded
+
+_col = pl.col
+
+
+def _complete(flows: pl.DataFrame) -> pl.DataFrame:
+    return flows.with_columns(
+        pl.lit(None, pl.Float64 if kind == "number" else pl.String).alias(name)
+        for name, kind in KINDS.items()
+        if name not in flows.columns
+    )
+
+
+def _service(port: pl.Expr) -> pl.Expr:
+    proto = _col("proto").fill_null("-")
+    has_ports = proto.is_in(["tcp", "udp"])
+    return pl.when(has_ports).then(pl.format("{}/{}", proto, port)).otherwise(proto)
+
+
+def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
+    """One row for each flow, from those portable columns that are at hand.
+
+    A flow's device is its originator if that is local, or else its responder if that is. With
+    neither, `ours` is false and the device is the originator. `serves` is the device's role.
+    `upkeep` marks the chatter that any device makes now and then, which is never news by itself.
+    """
+    flows = _complete(flows)
+    ends = describe(pl.concat([flows["id.orig_h"], flows["id.resp_h"]]), local)
+    table = flows.hstack(ends.head(flows.height).select(pl.all().name.prefix("from_"))).hstack(
+        ends.tail(flows.height).select(pl.all().name.prefix("to_"))
+    )
+    inbound = ~_col("from_local") & _col("to_local") & ~_col("to_group")
+
+    def side(outward: str, inward: str) -> pl.Expr:
+        return pl.when("inbound").then(inward).otherwise(outward)
+
+    source, target = (
+        _col(name).cast(pl.Int32, strict=False).fill_null(0) for name in ("id.orig_p", "id.resp_p")
+    )
+    # A sensor that misses a request takes the reply for a flow of its own, from the server.
+    is_reply = (target >= EPHEMERAL_FROM) & (
+        source.is_between(1, 1023) | source.is_in(_SERVER_PORTS)
+    )
+    failed = _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
+    is_one_way = _col("to_group") | (is_reply & _col("from_local") & _col("to_local"))
+    is_icmp, nearby = _col("proto") == "icmp", _col("peer_local")
+    upkeep = (
+        (nearby & (is_icmp | _col("reply") | _col("port").is_in(_UPKEEP_PORTS)))
+        | (is_icmp & source.is_in(_ICMP_ERRORS))
+        | _col("to_group")
+        | (_col("inbound") & _col("failed"))  # the internet's background of probes
+    )
+    return (
+        table.lazy()
+        .with_columns(inbound=inbound, reply=is_reply, failed=failed & ~is_one_way)
+        .with_columns(
+            port=pl.when("reply").then(source).otherwise(target),
+            peer_local=side("to_local", "from_local"),
+        )
+        .select(
+            "inbound",
+            "failed",
+            "port",
+            "peer_local",
+            time="ts",
+            earlier=_col(EARLIER).fill_null(0),
+            ours=_col("from_local") | _col("inbound"),
+            device=side("from_address", "to_address"),
+            peer=side("to_address", "from_address"),
+            network=side("to_network", "from_network"),
+            serves=_col("inbound") ^ _col("reply"),
+            service=_service(_col("port")),
+            upkeep=upkeep.fill_null(False),
+            sent=side("orig_ip_bytes", "resp_ip_bytes").fill_null(0).clip(0),
+            received=side("resp_ip_bytes", "orig_ip_bytes").fill_null(0).clip(0),
+            duration=_col("duration").fill_null(0).clip(0),
+        )
+        .collect()
+    )

@@ -1,0 +1,106 @@
+"""Flows in time order with duplicates kept, for detectors that judge a flow by those before it."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.arrays import Bools
+from hedgerow.core.errors import InputError, listed
+from hedgerow.flows.connections import OPTIONAL, REQUIRED
+from hedgerow.flows.dataset import Flows
+from hedgerow.flows.labels import NO_CLASS, Classes, LabelTally
+from hedgerow.flows.portable import available, portable
+from hedgerow.flows.roles import TrainingRoles
+from hedgerow.flows.rows import Rows
+
+MAX_FLOWS = 20_000_000
+SPLIT_COLUMN = "\0split"
+_CLASS = "\0class"
+_ALL_BENIGN = Classes(("benign",), 1)
+
+
+def missing_endpoints(flows: Flows) -> list[str]:
+    """Those of the columns that say who talked to whom which the flows lack."""
+    present = available(flows.first)
+    return [name for name in REQUIRED if name not in present]
+
+
+def history_columns(flows: Flows) -> list[str]:
+    if missing := missing_endpoints(flows):
+        raise InputError(
+            f"{listed(flows.table.names, 3)} lacks {listed(missing)}, which novelty needs; "
+            "give it a Zeek or Suricata log or a capture, or map them by a profile's 'aliases'."
+        )
+    present = available(flows.first)
+    return [name for name in (*REQUIRED, *OPTIONAL) if name in present]
+
+
+def is_unlabelled(flows: Flows) -> bool:
+    """Reads only as far as the first labelled row."""
+    if not flows.label_rule.candidates:
+        return True
+    tally = LabelTally(flows.label_rule)
+    for batch in flows.batches():
+        tally.add(batch.columns(flows.label_rule.columns))
+        try:
+            if (tally.resolve().class_of != NO_CLASS).any():
+                return False
+        except InputError:
+            return False  # there are labels, and the census says what is wrong with them
+    return True
+
+
+def read_history(flows: Flows, split_column: str | None = None) -> Rows:
+    """The portable columns, and `split_column` as SPLIT_COLUMN.
+
+    An unlabelled flow has NO_CLASS, unless no flow has a label: then all are taken as benign.
+    """
+    names, rule = history_columns(flows), flows.label_rule
+    tally, parts, rows = LabelTally(rule), [], 0
+    for batch in flows.batches():
+        if (rows := rows + batch.frame.height) > MAX_FLOWS:
+            raise InputError(
+                f"novelty learns from at most {MAX_FLOWS:,} flows; give it fewer days."
+            )
+        labels = tally.add(batch.columns(rule.columns)) if rule.candidates else pl.lit(0)
+        part = portable(batch, names).with_columns(**{_CLASS: labels})
+        if split_column:
+            groups = flows.typed(batch, {split_column: "category"}).to_series()
+            part = part.with_columns(groups.alias(SPLIT_COLUMN))
+        parts.append(part)
+    if not rows:
+        raise InputError(f"{listed(flows.table.names, 3)} holds no flows.")
+    frame = pl.concat(parts)
+    del parts
+    frame = frame.sort("ts", maintain_order=True) if "ts" in names else frame
+    classes, class_index = _ALL_BENIGN, np.zeros(rows, np.int32)
+    if rule.candidates and (labelling := tally.resolve()).classes.names:
+        classes, class_index = labelling.classes, labelling.class_of[frame[_CLASS].to_numpy()]
+    return Rows(frame.drop(_CLASS), class_index, np.ones(rows, np.int8), np.arange(rows), classes)
+
+
+def sequence_roles(history: Rows) -> TrainingRoles:
+    """Every flow is for fitting: holding some out would leave gaps in the sequence."""
+    none = history.take(np.zeros(0, np.int64))
+    return TrainingRoles(history, none, none, none)
+
+
+def later_half(history: Rows) -> tuple[Bools, str]:
+    """The flows to test on, and which flows that leaves to learn from, in words."""
+    position, benign = np.arange(len(history)), np.flatnonzero(history.benign)
+    times = history.frame.get_column("ts", default=pl.Series(dtype=pl.Float64))
+    if (known := times.drop_nulls()).is_empty():
+        rule = "the first half of the benign flows in file order, as the flows have no times"
+    else:
+        earlier = times.null_count() + int((known < (known[0] + known[-1]) / 2).sum())
+        if history.benign[:earlier].any():
+            return position >= earlier, "the benign flows of the first half by time"
+        rule = "the earlier half of the benign flows, as the first half by time has none"
+    return position > (benign[(len(benign) - 1) // 2] if len(benign) else -1), rule
+
+
+def divided(history: Rows, tested: Bools) -> tuple[Rows, Rows]:
+    """The flows to learn from, and those to test on."""
+    history = replace(history, frame=history.frame.drop(SPLIT_COLUMN, strict=False))
+    return history.take(~tested), history.take(tested)

@@ -1,0 +1,116 @@
+"""Choosing thresholds: for the best F1, or within a false-alarm rate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.flows.roles import COMMON_COUNT, TrainingRoles
+from hedgerow.flows.rows import Rows
+from hedgerow.model.calibration import Sigmoid
+from hedgerow.model.head import Head, margins
+from hedgerow.model.scorer import Scorer
+
+_ADDED_FALSE_ALARMS = 0.04  # or as many as the first head raises, if that is more
+
+
+def best_f1_threshold(scores: Floats, attack: Bools, weight: Floats) -> float:
+    """Midway between two scores, so that no flow of these lies on it."""
+    values, group = np.unique(scores, return_inverse=True)
+    caught, flagged = (
+        np.bincount(group, w)[::-1].cumsum()[::-1] for w in (weight * attack, weight)
+    )
+    best = int(np.argmax(2 * caught / (flagged + caught[0])))
+    below = values[best - 1] if best else 0.0
+    return float(max((below + values[best]) / 2, np.nextafter(below, 1)))
+
+
+def steady_threshold(scores: Floats, attack: Bools, weight: Floats) -> float:
+    """Half the best F1, which is where calibrated scores give it, and varies far less by chance.
+
+    If these rows show that to be clearly worse, calibration is off, and their own best is used.
+    """
+
+    def f1(threshold: float) -> float:
+        alert = scores >= threshold
+        return float(
+            2 * weight[alert & attack].sum() / (weight[alert].sum() + weight[attack].sum())
+        )
+
+    best = best_f1_threshold(scores, attack, weight)
+    top = f1(best)
+    chance = 2 * np.sqrt(top * (1 - top) / attack.sum()) + 1 / attack.sum()
+    return top / 2 if f1(top / 2) >= top - chance else best
+
+
+def threshold_within(benign_scores: Floats, rows: Floats | Ints, max_fpr: float) -> float:
+    """The lowest threshold at which a new benign row is expected to alert at most that often.
+
+    Conformal correction: with k of n rows above it, the rate counts as (k + 1) / (n + 1).
+    """
+    order = np.argsort(-benign_scores, kind="stable")
+    allowed = (rows[order].cumsum() + 1) / (rows.sum() + 1) <= max_fpr
+    return float(np.nextafter(benign_scores[order[min(allowed.sum(), len(order) - 1)]], 2))
+
+
+def calibrated(
+    roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False, proved: bool = False
+) -> Head:
+    """The scorer with a sigmoid from the calibration rows and the best F1 on the threshold rows."""
+
+    def prepared(rows: Rows) -> tuple[Floats, np.ndarray, Floats]:
+        rows = rows.as_in_paper() if paper_rows else rows
+        return margins(scorer, rows.frame), rows.attack, rows.weight
+
+    calibration = Sigmoid.fit(*prepared(roles.calibration))
+    margin, attack, weight = prepared(roles.threshold)
+    choose = best_f1_threshold if paper_rows else steady_threshold
+    return Head(scorer, calibration, choose(calibration(margin), attack, weight), proved)
+
+
+def within_false_alarms(
+    roles: TrainingRoles, heads: Sequence[Head], max_fpr: float | None
+) -> tuple[Head, ...]:
+    """Thresholds that keep the heads together within `max_fpr`, on distinct flows and all rows.
+
+    Later heads get an equal share, and the first gets all that they leave.
+    """
+    if max_fpr is None:
+        return tuple(heads)
+    held = roles.threshold.joined(roles.calibration)
+    held = held.take(~held.attack)
+    # Common flows are never held out, so the rate over all rows adds them back from the fit side.
+    fitted = roles.fit.take(~roles.fit.attack)
+    is_common = fitted.count >= COMMON_COUNT
+    benign = held.joined(fitted.take(is_common))
+    common_weight = held.count.sum() / (held.count.sum() + fitted.count[~is_common].sum())
+    is_held = np.arange(len(benign)) < len(held)
+    weightings = (is_held * 1.0, np.where(is_held, 1.0, common_weight) * benign.count)
+
+    alerted, limited = np.zeros(len(benign), bool), list(heads)
+    for used, index in enumerate(reversed(range(len(heads))), 1):
+        head, allowed = heads[index], max_fpr * used / len(heads)
+        scores = head.scores(benign.frame)
+        spent = np.where(alerted, np.inf, scores)
+        threshold = max(threshold_within(spent[w > 0], w[w > 0], allowed) for w in weightings)
+        threshold = min(threshold, float(np.nextafter(scores.max(), 2)))
+        limited[index] = replace(head, threshold=threshold)
+        alerted |= limited[index].alerts(scores)
+    return tuple(limited)
+
+
+def cap_added_false_alarms(roles: TrainingRoles, first: Head, later: Head) -> Head:
+    """The later head, with its threshold raised if it would add too many false alarms.
+
+    A head with little to learn from gets its best F1 by flagging everything.
+    """
+    held = roles.threshold.joined(roles.calibration)
+    benign = held.take(~held.attack)
+    alerted = first.alerts(first.scores(benign.frame))
+    scores = later.scores(benign.frame)
+    own = np.average(alerted, weights=benign.weight)
+    allowed, added = max(_ADDED_FALSE_ALARMS, float(own)), np.where(alerted, 0.0, scores)
+    if np.average(later.alerts(added), weights=benign.weight) <= allowed:
+        return later
+    return replace(later, threshold=threshold_within(added, benign.weight, allowed))

@@ -1,0 +1,1 @@
+"""Any supported file in, batches of untyped rows out."""

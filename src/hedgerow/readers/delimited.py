@@ -1,0 +1,132 @@
+"""CSV and TSV as people save them, read as text in blocks so that memory stays flat."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import polars as pl
+
+from hedgerow.core.errors import InputError
+from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.grid import HEADER_SEARCH_ROWS, find_header, without_filler
+from hedgerow.readers.names import clean_header
+from hedgerow.readers.streams import BLOCK_BYTES, MAX_LINE_BYTES
+
+SEPARATORS = (",", ";", "\t", "|")
+
+
+@dataclass(frozen=True)
+class _Header:
+    separator: str
+    cells: list[str]
+    lines: int  # those up to and including the header
+    agreeing: int  # sampled rows that are as wide
+
+
+def _records(block: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the number of its last line."""
+    text = io.StringIO(block.decode("utf-8-sig", errors="replace"), newline="\n")
+    reader = csv.reader(text, delimiter=separator)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error:
+        return
+
+
+def _header_with(separator: str, head: bytes) -> _Header | None:
+    records = list(islice(_records(head, separator), HEADER_SEARCH_ROWS))
+    index = find_header([cells for _, cells in records])
+    if index is None:
+        return None
+    lines, cells = records[index]
+    agreeing = sum(len(row) >= len(cells) for _, row in records[index:])
+    return _Header(separator, cells, lines, agreeing)
+
+
+def read_header(block: bytes, name: str) -> _Header:
+    head = block[: 2 * MAX_LINE_BYTES]
+    if b"\0" in head[:1000]:
+        raise InputError(f"{name} is not UTF-8 text; save it as CSV in UTF-8.")
+    found = [header for mark in SEPARATORS if (header := _header_with(mark, head))]
+    if not found:
+        raise InputError(
+            f"{name} has no header row: expected column names "
+            "separated by commas, semicolons, tabs or bars."
+        )
+    return max(found, key=lambda header: header.agreeing * len(header.cells))
+
+
+def _outside_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The blocks, joined where a quoted cell runs from one into the next."""
+    carried = b""
+    for block in blocks:
+        carried += block
+        if b'"' not in carried or carried.count(b'"') % 2 == 0 or len(carried) > 4 * BLOCK_BYTES:
+            yield carried
+            carried = b""
+    if carried:
+        yield carried
+
+
+def _refuse_ragged(block: bytes, header: _Header, name: str, lines_before: int) -> None:
+    """A row with too few or too many cells has shifted its values into other columns."""
+    width = len(header.cells)
+    named = max(i for i, cell in enumerate(header.cells) if cell.strip()) + 1
+    for line, cells in _records(block, header.separator):
+        if "".join(cells).strip() and (len(cells) < named or "".join(cells[width:]).strip()):
+            raise InputError(
+                f"Line {lines_before + line:,} of {name} has {len(cells)} "
+                f"{'cell' if len(cells) == 1 else 'cells'} where the header has {width}; "
+                "mend or remove it."
+            )
+
+
+def parse_block(
+    block: bytes, header: _Header, names: list[str], origin: str, line: int
+) -> pl.DataFrame:
+    # The spare column catches cells past the header's end, and the added first line sets the
+    # width, which Polars would otherwise take from a row that may be empty.
+    spare = "\0"
+    try:
+        frame = pl.read_csv(
+            (header.separator * len(names) + "\n").encode() + block,
+            has_header=False,
+            separator=header.separator,
+            schema=dict.fromkeys([*names, spare], pl.String),
+            encoding="utf8-lossy",
+            truncate_ragged_lines=True,
+        )[1:]
+    except pl.exceptions.PolarsError:
+        _refuse_ragged(block, header, origin, line)
+        raise InputError(
+            f"{origin} has an unbalanced quotation mark after line {line:,}."
+        ) from None
+    overflows = frame[spare].null_count() < frame.height
+    frame = without_filler(frame.drop(spare), header.cells)
+    expected = frame.height * (len(names) - 1)
+    may_be_short = frame[names[-1]].has_nulls() and (
+        b'"' in block or block.count(header.separator.encode()) != expected
+    )
+    if overflows or may_be_short:
+        _refuse_ragged(block, header, origin, line)
+    return frame
+
+
+def read_delimited(blocks: Iterator[bytes], name: str) -> Iterator[Batch]:
+    first = next(blocks, b"")
+    while first.count(b"\n") < 2 and (more := next(blocks, b"")):
+        first += more
+    if not first.strip(b" \t\r\n\xef\xbb\xbf"):
+        raise InputError(f"{name} is empty.")
+    header = read_header(first, name)
+    names = clean_header(header.cells, name)
+    body = b"".join(first.split(b"\n", header.lines)[header.lines :])
+    origin, rows, lines = Origin(name), 0, header.lines
+    for block in _outside_quotes(chain([body], blocks)):
+        frame = parse_block(block, header, names, name, lines)
+        yield Batch(frame, origin, rows)
+        rows += frame.height
+        lines += block.count(b"\n")

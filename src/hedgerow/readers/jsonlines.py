@@ -1,0 +1,150 @@
+"""One JSON object to a line: Zeek's records, Suricata's events, or any flat table."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from hedgerow.core.errors import InputError
+from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.lines import BOM, LineParser, Parsed, read_log, read_skipping_bad_rows
+from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key
+from hedgerow.readers.streams import display_name
+from hedgerow.readers.suricata import EVE_SCHEMA, flow_events
+from hedgerow.readers.zeek import STANDARD, require_conn, zeek_records
+
+MAX_ARRAY_BYTES = 128 * 2**20
+_FIRST_LINES = 100  # whose commonest keys tell what wrote the file
+_SURVEYED_LINES = 20_000  # in all, as each takes a slow parse
+
+
+def is_json_lines(head: bytes) -> bool:
+    """The first line may be the tail of a record, so the second counts too."""
+    return bool(re.match(rb'\s*([^\n]*\n)?[ \t]*\{\s*"', head.removeprefix(BOM)))
+
+
+def is_json_array(head: bytes) -> bool:
+    return bool(re.match(rb'\s*\[\s*\{\s*"', head.removeprefix(BOM)))
+
+
+def _array_as_lines(content: Iterator[bytes], name: str) -> Iterator[bytes]:
+    whole = bytearray()
+    for chunk in content:
+        whole += chunk
+        if len(whole) > MAX_ARRAY_BYTES:
+            raise InputError(f"{name} is a JSON array of over 128 MiB; save it as JSON lines.")
+    try:
+        yield "".join(json.dumps(record) + "\n" for record in json.loads(whole)).encode()
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON ({error}).") from None
+
+
+def read_json_array(path: Path, content: Iterator[bytes]) -> Iterator[Batch]:
+    name = display_name(path)
+    return read_log(JsonLines(Origin(name)), _array_as_lines(content, name))
+
+
+def _is_usable(key: str) -> bool:
+    """Polars would take some names for patterns."""
+    return key.isprintable() and key != "*" and not key.startswith("^")
+
+
+def _keys(line: bytes) -> list[str]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return []
+    return [key for key in record if _is_usable(key)] if isinstance(record, dict) else []
+
+
+class JsonLines(LineParser):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._keys: dict[str, None] = {}
+        self._surveyed = 0
+
+    def parse(self, block: bytes) -> Parsed:
+        lines = block.removeprefix(BOM).split(b"\n")
+        numbers, malformed = [], []
+        for number, line in enumerate(map(bytes.strip, lines)):
+            if line.startswith(b"{") and line.endswith(b"}"):
+                numbers.append(number)
+            elif line:
+                malformed.append(number)
+        objects = [lines[number] for number in numbers]
+        if not self._keys:
+            shapes = Counter(tuple(keys) for keys in map(_keys, objects[:_FIRST_LINES]) if keys)
+            self._keys = dict.fromkeys(max(shapes, key=shapes.__getitem__, default=()))
+            self._refuse_too_many_keys()
+            self.origin.format = self._format(set(map(column_key, self._keys)))
+        if not self._keys or not objects:
+            return Parsed([], sorted(malformed + numbers))
+        cells, refused = self._cells(objects)
+        for index in reversed(refused):
+            malformed.append(numbers.pop(index))
+            del objects[index]
+        if self._survey(self._with_unread_keys(objects, cells)):
+            cells, _ = self._cells(objects)
+        frame, bad = self._typed(cells)
+        return Parsed([frame], sorted(malformed + [numbers[index] for index in bad]))
+
+    def _cells(self, objects: list[bytes]) -> tuple[pl.DataFrame, list[int]]:
+        schema = self._schema()
+        parts, refused = read_skipping_bad_rows(
+            objects, lambda some: pl.read_ndjson(b"\n".join(some), schema=schema)
+        )
+        return pl.concat([pl.DataFrame(schema=schema), *parts]), refused
+
+    def _with_unread_keys(self, objects: list[bytes], cells: pl.DataFrame) -> list[bytes]:
+        """Lines that seem to have more keys than gave a value."""
+        if self.origin.format == "suricata" or self._surveyed >= _SURVEYED_LINES:
+            return []
+        keys = (
+            pl.Series(objects, dtype=pl.Binary)
+            .cast(pl.String)
+            .str.count_matches('":', literal=True)
+        )
+        values = cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+        return [objects[index] for index in (keys > values).arg_true()[:_SURVEYED_LINES]]
+
+    def _survey(self, objects: list[bytes]) -> bool:
+        """True if these lines show a new key."""
+        known = len(self._keys)
+        self._surveyed += len(objects)
+        for line in objects:
+            self._keys.update(dict.fromkeys(_keys(line)))
+            self._refuse_too_many_keys()
+        return len(self._keys) > known
+
+    def _refuse_too_many_keys(self) -> None:
+        if len(self._keys) > MAX_COLUMNS:
+            raise InputError(f"{self.origin.name} has over {MAX_COLUMNS:,} keys, the limit.")
+
+    def _format(self, keys: set[str]) -> str:
+        if {"event_type", "timestamp"} <= keys or {"event_type", "flow"} <= keys:
+            return "suricata"
+        if not {"ts", "id_orig_h"} <= keys or "coarse_state" in keys:
+            return "table"
+        if "_path" not in self._keys:
+            require_conn(keys, self.origin)
+        return "zeek"
+
+    def _schema(self) -> dict[str, pl.DataType]:
+        if self.origin.format == "suricata":
+            return EVE_SCHEMA
+        names = list(self._keys)
+        if self.origin.format == "zeek":
+            present = set(map(column_key, names))
+            names += [name for name in STANDARD if column_key(name) not in present]
+        return dict.fromkeys(names, pl.String())
+
+    def _typed(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, list[int]]:
+        if self.origin.format != "suricata":
+            cells.columns = clean_header(cells.columns, self.origin.name)
+        if self.origin.format == "table":
+            return cells, []
+        frame, bad = (zeek_records if self.origin.format == "zeek" else flow_events)(cells)
+        return frame, bad.arg_true().to_list()

@@ -1,0 +1,61 @@
+"""The flow events of Suricata's eve.json, in the portable columns."""
+
+import polars as pl
+
+from hedgerow.readers.conn import COUNTS, PORTABLE, iso_seconds, typed_records
+from hedgerow.readers.names import folded
+
+_FLOW = ("pkts_toserver", "bytes_toserver", "pkts_toclient", "bytes_toclient", "start", "end")
+_PLAIN = ("event_type", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "vlan")
+EVE_SCHEMA: dict[str, pl.DataType] = {
+    **dict.fromkeys((*_PLAIN, "icmp_type", "icmp_code"), pl.String()),
+    "flow": pl.Struct(dict.fromkeys(_FLOW, pl.String)),
+    "tcp": pl.Struct(dict.fromkeys(("tcp_flags_ts", "tcp_flags_tc"), pl.String)),
+}
+_PROTOCOLS = {"tcp": "tcp", "udp": "udp", "icmp": "icmp", "ipv6-icmp": "icmp"}
+_ETHERNET_BYTES, _VLAN_TAG_BYTES = 14, 4
+_SYN, _RST = 0x02, 0x04
+
+
+def _has(field: str, flag: int) -> pl.Expr:
+    flags = pl.col("tcp").struct.field(field).str.to_integer(base=16, strict=False)
+    return (flags.fill_null(0) & flag) > 0
+
+
+def _ip_bytes(side: str) -> pl.Expr:
+    """Suricata counts whole frames. Padding in the shortest ones cannot be told, and stays."""
+    tags = pl.col("vlan").str.count_matches(r"\d+").fill_null(0)
+    link = (_ETHERNET_BYTES + _VLAN_TAG_BYTES * tags) * pl.col(f"{side}_pkts")
+    return (pl.col(f"{side}_ip_bytes") - link).clip(0)
+
+
+def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The flows among the events, and which events are malformed."""
+    flow = pl.col("flow").struct.field
+    cells = {
+        "ts": flow("start"),
+        "id.orig_h": pl.col("src_ip"),
+        "id.orig_p": pl.coalesce("src_port", "icmp_type", pl.lit("0")),
+        "id.resp_h": pl.col("dest_ip"),
+        "id.resp_p": pl.coalesce("dest_port", "icmp_code", pl.lit("0")),
+        **{name: flow(field) for name, field in zip(COUNTS, _FLOW, strict=False)},
+    }
+    typed, bad = typed_records(events.select(**cells))
+    bad |= typed.select(pl.any_horizontal(pl.col(COUNTS).is_null())).to_series()
+    refused = _has("tcp_flags_ts", _SYN) & _has("tcp_flags_tc", _RST) & ~_has("tcp_flags_tc", _SYN)
+    frame = typed.hstack(events.select("proto", "vlan", "flow", "tcp")).with_columns(
+        proto=folded(pl.col("proto").str.strip_chars()).replace_strict(
+            _PROTOCOLS, default="unknown_transport"
+        ),
+        duration=(iso_seconds(flow("end")) - pl.col("ts")).round(6),
+        orig_ip_bytes=_ip_bytes("orig"),
+        resp_ip_bytes=_ip_bytes("resp"),
+        coarse_state=pl.when(refused)
+        .then(pl.lit("rejected"))
+        .when(pl.col("resp_pkts") == 0)
+        .then(pl.lit("unanswered"))
+        .otherwise(pl.lit("answered")),
+    )
+    wanted = (events["event_type"] == "flow").fill_null(False)
+    malformed = wanted & bad | events["event_type"].is_null()
+    return frame.select(PORTABLE).filter(wanted & ~bad), malformed

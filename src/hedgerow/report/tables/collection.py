@@ -1,0 +1,51 @@
+"""Every table of one report."""
+
+from collections.abc import Iterator
+
+from hedgerow.core.quantities import number
+from hedgerow.report.cells import Cell, Number, Table, View
+from hedgerow.report.tables import performance, privacy, stress
+
+_LAID_OUT = ("clean", "noise", "evasion", "attribution", "errors", "shortcut", "privacy")
+
+
+def _other_stage_tables(view: View) -> Iterator[Table]:
+    """A stage that has no section of its own gets a plain table of its metrics."""
+    summary = [row for row in view.results.summary if row.stage not in _LAID_OUT]
+    for index, stage in enumerate(dict.fromkeys(row.stage for row in summary), 1):
+        rows: list[list[Cell]] = [
+            [
+                row.detector,
+                row.metric,
+                row.policy or "",
+                Number(row.level, number),
+                Number(row.mean, deviation=row.std),
+            ]
+            for row in summary
+            if row.stage == stage
+        ]
+        headings = ["Detector", "Metric", "Policy", "Level", "Mean"]
+        yield Table(f"stage-{index}", stage, "Means over the seeds.", headings, rows)
+
+
+def all_tables(view: View) -> dict[str, Table]:
+    """Those that have rows, by key."""
+    tables = [
+        performance.partition_table(view),
+        performance.cost_table(view),
+        performance.shortcut_table(view),
+        *performance.clean_tables(view),
+        *performance.hard_case_tables(view),
+        *performance.class_tables(view),
+        *stress.policy_tables(view),
+        stress.coverage_table(view),
+        stress.still_caught_table(view),
+        *privacy.privacy_tables(view),
+        *_other_stage_tables(view),
+    ]
+    for index, policy in enumerate(view.policies, 1):
+        tables += [
+            stress.noise_table(view, index, policy),
+            stress.evasion_table(view, index, policy),
+        ]
+    return {table.key: table for table in tables if table.rows}

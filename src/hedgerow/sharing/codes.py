@@ -1,0 +1,46 @@
+"""The table of codes: `record`, then `code_FINGERPRINT_0` and so on.
+
+The fingerprint is in the header, so that it costs nothing for each row and cannot be cut off.
+"""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import InputError
+from hedgerow.flows.dataset import Flows
+from hedgerow.flows.values import as_text
+from hedgerow.readers.batch import Batch
+from hedgerow.sharing.coder import Coder
+
+RECORD = "record"
+_DIGITS = 12
+_CODE_COLUMN = re.compile(rf"code_[0-9a-f]{{{_DIGITS}}}_\d+")
+_LARGEST_COORDINATE = 1e9
+
+
+def code_columns(coder: Coder) -> list[str]:
+    return [f"code_{coder.fingerprint[:_DIGITS]}_{index}" for index in range(coder.width)]
+
+
+def holds_codes(flows: Flows) -> bool:
+    return any(map(_CODE_COLUMN.fullmatch, flows.first.frame.columns))
+
+
+def read_codes(batch: Batch, coder: Coder) -> np.ndarray:
+    names = code_columns(coder)
+    if set(filter(_CODE_COLUMN.fullmatch, batch.frame.columns)) - set(names):
+        raise InputError(
+            f"{batch.origin.name} holds codes from another model; encode and score with one model."
+        )
+    cells = [c if c.dtype.is_numeric() else as_text(c) for c in batch.columns(names)]
+    code = pl.DataFrame(cells).cast(pl.Float64, strict=False).to_numpy()
+    if coder.mechanism:
+        valid, dtype = np.isin(code, np.arange(coder.mechanism.symbols)), "int64"
+    else:
+        valid, dtype = np.abs(code) <= _LARGEST_COORDINATE, "float32"
+    if not valid.all():
+        row = int(valid.all(axis=1).argmin())
+        raise InputError(f"The code in {batch.where(row)} is not one that this model can make.")
+    return code.astype(dtype)

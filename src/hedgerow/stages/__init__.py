@@ -1,1 +1,0 @@
-"""The stages of an audit, and the runner that takes each detector through them."""
