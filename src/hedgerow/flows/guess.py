@@ -24,7 +24,8 @@ _IDENTIFIER = re.compile(
     rf"(_\d)?|(.*_)?{_SIDE}_?(ip|port|addr|mac|host)|(ip|eth)_(src|dst)|src|dst|dsport|[sd]a|[sd]p"
     rf"|device(_name)?|sensor|node|machine|computer|gateway|farm|site|index|idx|row|no|seq|record|{UNNAMED}(_\d+)?"
 )
-_COUNTS = re.compile(r"^(is|has|n|ct)_|(^|_)(same|num|count|unique|distinct|per)_")
+# A total for each address or port. Bot-IoT writes `Tn` for "total number", and `P` for "per".
+_COUNTS = re.compile(r"^(is|has|n|ct|tn)_|(^|_)(same|num|count|unique|distinct|per)_|._p_(?!\d)")
 _DEVICE = re.compile(
     r"(ipv[46]_)?(src|orig|client|s)_?(ip|addr|address|host|mac)|(ip_)?src|sa|device(_id|_name)?"
 )

@@ -117,13 +117,24 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
 
 
 @cache
-def _signatures() -> dict[str, set[str]]:
+def _signatures() -> dict[str, list[set[str]]]:
+    """For each profile's `recognise` columns, the keys that each may go by."""
     listings = {name: read_toml(_BUILT_IN / f"{name}.toml") for name in profile_names()}
-    return {name: set(map(column_key, own.get("recognise", []))) for name, own in listings.items()}
+    return {
+        name: [
+            set(map(column_key, [column, *own.get("aliases", {}).get(column, [])]))
+            for column in own.get("recognise", [])
+        ]
+        for name, own in listings.items()
+    }
 
 
 def recognise(columns: Iterable[str]) -> Profile | None:
     """The built-in profile with the most `recognise` columns, all of them present."""
     keys = set(map(column_key, columns))
-    matches = {name: len(need) for name, need in _signatures().items() if need and need <= keys}
+    matches = {
+        name: len(need)
+        for name, need in _signatures().items()
+        if need and all(keys & spellings for spellings in need)
+    }
     return load_profile(max(matches, key=matches.__getitem__)) if matches else None
