@@ -16,7 +16,7 @@ from hedgerow.auditing.trial import Trial
 from hedgerow.detectors.settings import Settings
 from hedgerow.threat.attacks.registry import ATTACKS
 from hedgerow.threat.bracket import attack_once
-from hedgerow.threat.cohort import Cohort
+from hedgerow.threat.cohorts import cohort_of
 from hedgerow.threat.oracle import MAX_QUERIES, Oracle
 
 TABLES = {
@@ -64,8 +64,8 @@ def run(attack, trial, model, policy, flows):
     """The finished oracle, and the seconds that it took."""
     test, fit, rng = trial.split.test, trial.job.roles.fit, np.random.default_rng(SEED)
     detected = np.flatnonzero(test.attack & model.judge(test.frame).alert)
-    cohort = Cohort(policy, test.frame[rng.permutation(detected)[:flows]])
-    benign = fit.frame.filter(~fit.attack).select(cohort.names).to_numpy()
+    cohort = cohort_of(policy, test.frame[rng.permutation(detected)[:flows]])
+    benign = cohort.values_of(fit.frame.filter(~fit.attack))
     rows = np.arange(len(cohort))
     oracle, started = (
         Oracle(cohort, model, rows, model.judge(cohort.frame).score),
@@ -94,7 +94,7 @@ def main():
         trial.job.predicts_classes = False
         for candidate in ready.candidates:
             model, _ = trial.fit(candidate)
-            for policy in trial.job.policies:
+            for policy in (one for one in trial.job.policies if one.name in BUDGETS):
                 paper, search = (
                     run(a.search, trial, model, policy, FLOWS)[0] for a in ATTACKS.values()
                 )

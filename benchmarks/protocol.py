@@ -28,7 +28,7 @@ from hedgerow.detectors.networks.loop import Examples
 from hedgerow.detectors.settings import Settings
 from hedgerow.threat.attacks.coordinate import coordinate_descent
 from hedgerow.threat.bracket import attack_once
-from hedgerow.threat.cohort import Cohort
+from hedgerow.threat.cohorts import cohort_of
 from hedgerow.threat.oracle import Oracle
 
 SEED, EXPLAINED_ROWS, NOISE_RUNS = 42, 1_200, 15
@@ -54,7 +54,7 @@ def paper_queries(model, trial):
     """Algorithm 1's queries on 2,000 flows, with three attack seeds and the paper's budgets."""
     test, rng = trial.split.test, np.random.default_rng(SEED)
     frame = test.frame.filter(test.attack & model.judge(test.frame).alert)
-    cohort = Cohort(trial.job.policies[0], frame.sample(2_000, seed=SEED))
+    cohort = cohort_of(trial.job.policies[0], frame.sample(2_000, seed=SEED))
     rows, total = np.tile(np.arange(2_000), 3), 0
     oracle = Oracle(cohort, model, rows, model.judge(cohort.frame).score[rows])
     for budget in (0.2, 0.5, 0.8):

@@ -1,4 +1,4 @@
-"""Files that release 0.1.0 wrote from simulated flows. Later releases must open them unchanged."""
+"""Files that earlier releases wrote from simulated flows. Later ones must open them whole."""
 
 import json
 import zipfile
@@ -20,6 +20,13 @@ def test_a_model_gives_the_scores_that_it_gave(detector):
     assert_frame_equal(scored.select(expected.columns), expected, abs_tol=1e-4)
 
 
+def test_a_model_in_format_2_gives_the_scores_and_proofs_that_it_gave(caplog):
+    scored = hedgerow.load(STORED / "layered-2.hedge").score(STORED / "flows.csv")
+    expected = pl.read_csv(STORED / "scores-2.csv")
+    assert_frame_equal(scored.select(expected.columns), expected, abs_tol=1e-9)
+    assert not caplog.text
+
+
 def test_codes_are_scored_and_traced_to_their_flows(cli, tmp_path):
     cli("score", STORED / "private.hedge", STORED / "codes.csv", "--out", tmp_path / "scores.csv")
     cli("trace", STORED / "records.map", tmp_path / "scores.csv", "--out", tmp_path / "alerts.csv")
@@ -31,7 +38,10 @@ def test_codes_are_scored_and_traced_to_their_flows(cli, tmp_path):
 
 def test_a_profile_still_reads_its_table():
     flows = hedgerow.read_flows(STORED / "flows.csv", profile=STORED / "profile.toml")
-    assert (len(flows.features), list(flows.profile.policies)) == (10, ["padding"])
+    assert (len(flows.features), list(flows.profile.policies)) == (
+        10,
+        ["padding", "header", "sender", "split"],
+    )
 
 
 def test_results_open_whole_and_still_make_a_report(tmp_path):
@@ -42,13 +52,30 @@ def test_results_open_whole_and_still_make_a_report(tmp_path):
     assert results["verdicts"][0]["weakness"][:30] in (tmp_path / "report.html").read_text()
 
 
+def holds(whole, part):
+    """Whether a manifest has all that an earlier one had."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.hedge")), ids=lambda path: path.stem)
 def test_a_model_is_saved_again_with_nothing_lost(path, tmp_path):
     def contents(file):
+        """The manifest, with each member's bytes in place of its name."""
         with zipfile.ZipFile(file) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
-        del members["checksum"]
-        return members | {"manifest.json": json.loads(members["manifest.json"])["model"]}
+
+        def resolved(value):
+            if isinstance(value, dict):
+                return {key: resolved(one) for key, one in value.items()}
+            if isinstance(value, list):
+                return list(map(resolved, value))
+            return members.get(value, value)
+
+        return resolved(json.loads(members["manifest.json"])["model"])
 
     hedgerow.load(path).save(tmp_path / "again.hedge")
-    assert contents(tmp_path / "again.hedge") == contents(path)
+    assert holds(contents(tmp_path / "again.hedge"), contents(path))

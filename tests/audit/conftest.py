@@ -22,13 +22,14 @@ def audited(farm_csv, small, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def means():
-    def of(report, detector, stage, metric):
+    def of(report, detector, stage, metric, policy=None):
         """Means by level, in order."""
         wanted = (detector, stage, metric)
         return [
             row["mean"]
             for row in report.summary
             if (row["detector"], row["stage"], row["metric"]) == wanted
+            and policy in (None, row["policy"])
         ]
 
     return of

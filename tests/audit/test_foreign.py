@@ -245,7 +245,7 @@ def test_a_test_table_keeps_its_own_reading_options(farm, small, means):
 
 def test_a_pipeline_that_fails_on_its_columns_is_not_fitted_on_others(farm, small):
     by_position = make_column_transformer((StandardScaler(), [0, 1]))
-    with pytest.raises(InputError, match="could not be fitted on the flow columns"):
+    with pytest.raises(InputError, match=r"fitted on the flow columns.*drop the text columns"):
         hedgerow.audit(farm, detectors=make_pipeline(by_position, LogisticRegression()), **small)
 
 

@@ -51,17 +51,21 @@ def test_deviations_are_between_model_seeds(audited):
             one["value"]
             for run in report.results["runs"]
             for one in run["stages"]["noise"]["metrics"]
-            if (run["detector"], one["level"], one["metric"])
-            == (row["detector"], row["level"], row["metric"])
+            if (run["detector"], one["policy"], one["level"], one["metric"])
+            == (row["detector"], row["policy"], row["level"], row["metric"])
         ]
         assert len(values) == 2
         assert (row["mean"], row["std"]) == (statistics.mean(values), statistics.stdev(values))
 
 
 @pytest.mark.parametrize("detector", ["forest", "booster", "hardened", "layered"])
-def test_the_bracket_starts_at_zero_is_ordered_and_never_falls(audited, means, detector):
+@pytest.mark.parametrize("policy", ["padding", "sender"])
+def test_the_bracket_starts_at_zero_is_ordered_and_never_falls(audited, means, detector, policy):
     rates = np.array(
-        [means(audited[0], detector, "evasion", m) for m in ("asr_paper", "asr", "asr_upper")]
+        [
+            means(audited[0], detector, "evasion", m, policy)
+            for m in ("asr_paper", "asr", "asr_upper")
+        ]
     )
     assert (rates[:, 0] == 0).all()
     assert (np.diff(rates, axis=0) >= 0).all()
@@ -155,7 +159,7 @@ def test_grouped_and_temporal_splits_run(farm, small, split):
         ("booster:asr@padding,0<=0", [True]),
         ("booster:f1@padding,0.5>=0.1", [True]),
         ("booster:asr@padding,0.123<=1", [False]),
-        ("booster:asr@header,0.2<=1", [False]),
+        ("booster:asr@pace,0.2<=1", [False]),
         ("cnn:f1>=0", [False]),
         ("booster:reconstruction_r2<=1", [False]),
     ],

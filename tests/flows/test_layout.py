@@ -12,7 +12,7 @@ from hedgerow.flows.census import take_census
 from hedgerow.flows.export import explicit_profile
 from hedgerow.flows.leakage import find_leaks
 from hedgerow.flows.profile import load_profile, profile_names
-from hedgerow.threat.policy import bind_policies
+from hedgerow.threat.binding import bind_policies
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +46,12 @@ def test_unknown_layout_keeps_only_real_features(unknown):
     census = take_census(flows)
     assert census.labelling.classes.names == ("Normal", "flood", "scan")
     assert [leak.column for leak in find_leaks(census, flows.features)] == ["ttl"]
-    padding = flows.profile.policies["padding"]
-    assert (list(padding.change), padding.follow) == (
-        ["Duration", "BytesSent"],
-        {"bytes_per_sec": "free"},
-    )
+    assert flows.profile.meanings == {
+        "Duration": "duration",
+        "BytesSent": "sender bytes",
+        "ttl": "sender ttl",
+        "proto": "protocol",
+    }
 
 
 def test_options_override_what_was_inferred(unknown):
@@ -132,13 +133,13 @@ def test_every_cicflowmeter_spelling_gets_its_policies(header, tmp_path):
     )
     flows = hedgerow.read_flows(path)
     profile = flows.profile
-    padding, ttl = bind_policies(
-        profile.policies, flows.typed(flows.first), flows.features, profile.units
+    padding, header, *_ = bind_policies(
+        profile.policies, flows.typed(flows.first), flows.features, profile
     )
-    assert (profile.name, len(padding.mutable), len(padding.followers), len(ttl.mutable)) == (
+    assert (profile.name, len(padding.mutable), len(padding.followers), len(header.mutable)) == (
         "cicflowmeter",
         3,
-        2,
+        5,
         1,
     )
 
@@ -262,7 +263,7 @@ def test_addresses_and_text_among_zeros_are_not_features():
     assert take_census(flows).distinct_rows == 2
 
 
-def test_an_inferred_policy_leaves_only_the_replies_protected():
+def test_an_inferred_policy_holds_only_the_replys_payload_fixed():
     moved = [
         "byte_count",
         "flow_bytes",
@@ -272,11 +273,13 @@ def test_an_inferred_policy_leaves_only_the_replies_protected():
         "mean_gap",
         "duration_mean",
     ]
-    kept = ["dst_bytes", "bytes_received", "failed_logins"]
+    moved += ["dst_bytes", "bytes_received", "failed_logins"]  # with headers, or of unknown meaning
+    kept = ["resp_payload_bytes"]
     flows = hedgerow.read_flows(pl.DataFrame(dict.fromkeys(moved + kept, (1.5, 2.5))))
-    padding = flows.profile.policies["padding"]
-    assert {*padding.change, *padding.follow} == set(moved)
-    assert padding.follow["duration_mean"] == "free"
+    padding, *_ = bind_policies(
+        flows.profile.policies, flows.to_frame(), flows.features, flows.profile
+    )
+    assert padding.fixed == ("resp_payload_bytes",)
 
 
 def test_aliased_columns_keep_the_tables_names():
@@ -290,7 +293,9 @@ def test_aliased_columns_keep_the_tables_names():
     ]
     flows = hedgerow.read_flows(pl.DataFrame(dict.fromkeys(names, (1.0, 2.0))))
     assert list(flows.features) == names
-    (padding,) = bind_policies(flows.profile.policies, flows.to_frame(), flows.features, {})
+    padding, *_ = bind_policies(
+        flows.profile.policies, flows.to_frame(), flows.features, flows.profile
+    )
     followers = {one.name: one.formula for one in padding.followers}
     assert followers["Fwd Packet Length Mean"].left == "Fwd Packets Length Total"
     assert followers["Min Packet Length"] is None

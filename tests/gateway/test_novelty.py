@@ -183,6 +183,7 @@ def test_the_audit_learns_only_from_the_earlier_half():
     assert classes["alerts"] == [1, 2]
     assert (metrics["fnr"], metrics["fpr"]) == (0, 1 / classes["flows"][0])
     assert report.model("novelty").detector == "novelty"
+    assert report.results["settings"]["split"] == "time"
     assert "10.0.0." not in json.dumps(report.results)
 
 
@@ -213,6 +214,17 @@ def test_the_audit_honours_the_test_table_and_the_threshold(model):
     assert hedgerow.audit(training, test=test, detectors="novelty", threshold=0.7).model(
         "novelty"
     ).threshold == pytest.approx(0.7)
+
+
+def test_the_audit_leaves_out_test_flows_that_it_learnt_from():
+    training = labelled(normal(), [flow(START + 9, port=23)])
+    test = pl.concat([training, labelled(normal(LATER, 5), [flow(port=23)])])
+    assert judged_counts(hedgerow.audit(training, test=test, detectors="novelty"))[0] == [20, 1]
+
+
+def test_a_saved_model_is_not_audited_under_options_that_it_ignores(model):
+    with pytest.raises(hedgerow.InputError, match="keeps its own threshold"):
+        hedgerow.audit(labelled(normal(), [flow(port=23)]), detectors=model, max_fpr=0.01)
 
 
 def test_the_audit_honours_the_kind_of_split():

@@ -11,14 +11,15 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from hedgerow.flows.encoding import TreeView
-from hedgerow.flows.profile import PolicySpec
+from hedgerow.flows.profile import PolicySpec, Profile
 from hedgerow.threat.attacks.registry import ATTACKS
+from hedgerow.threat.binding import bind_policies
 from hedgerow.threat.bracket import attack_once, bracket
+from hedgerow.threat.certifier import CertifiableHead
+from hedgerow.threat.cheapest import smallest_changes
 from hedgerow.threat.cohort import Cohort
 from hedgerow.threat.oracle import MAX_QUERIES, Oracle
-from hedgerow.threat.policy import bind_policies
-from hedgerow.threat.proof import CertifiableHead
-from hedgerow.threat.wording import change_in_words, smallest_changes
+from hedgerow.threat.wording import change_in_words
 from hedgerow.trees import Forest
 
 SPEC = PolicySpec(
@@ -54,7 +55,10 @@ def scene(seed, scale=1.0):
     forest = Forest.from_sklearn(trees)
     target = Target(lambda flows: forest.margin(encode(flows)), 0.45)
     (policy,) = bind_policies(
-        {"p": SPEC}, frame, dict.fromkeys(frame.columns, "number"), {"size": "bytes"}
+        {"p": SPEC},
+        frame,
+        dict.fromkeys(frame.columns, "number"),
+        Profile(name="p", units={"size": "bytes"}),
     )
     cohort = Cohort(policy, frame.filter(target.score(frame) >= 0.45).head(60))
     return (

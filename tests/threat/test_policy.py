@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import InputError
-from hedgerow.flows.profile import load_profile, profile_names
+from hedgerow.flows.profile import Change, PolicySpec, Profile, profile_names
 from hedgerow.threat import formula
-from hedgerow.threat.cohort import Cohort
+from hedgerow.threat.binding import bind_policies
+from hedgerow.threat.cohorts import cohort_of
 from hedgerow.threat.formula import Trend
-from hedgerow.threat.policy import UNBOUNDED, bind_policies, trends
+from hedgerow.threat.policy import trends
 
 NAMES = {name: name for name in "abc"}
 EXPRESSIONS = st.recursive(
@@ -37,56 +38,37 @@ def test_a_formula_is_only_arithmetic(text):
         formula.parse(text, NAMES)
 
 
-def bound_to_random_flows(profile_name, seed=0):
-    """A profile's policies on flows that satisfy no formula, with zeros and gaps."""
-    profile, rng = load_profile(profile_name), np.random.default_rng(seed)
-    names = [name for spec in profile.policies.values() for name in (*spec.change, *spec.follow)]
-    names = [*dict.fromkeys([*names, *profile.units, "fwd_header_size_min"])]
-    values = rng.lognormal(2, 3, (150, len(names))) * (rng.random((150, len(names))) > 0.15)
-    values[:, ::2] = np.round(values[:, ::2])
-    values[rng.random(values.shape) < 0.03] = np.nan
-    frame = pl.DataFrame(values, names, orient="row").fill_nan(None)
-    return frame, bind_policies(
-        profile.policies, frame, dict.fromkeys(names, "number"), profile.units
-    )
-
-
 @pytest.mark.parametrize("profile_name", profile_names())
-def test_changed_flows_stay_within_their_reach(profile_name):
-    frame, policies = bound_to_random_flows(profile_name)
+def test_changed_flows_stay_within_their_reach(profile_name, messy_flows, wild_values):
+    frame, kinds, profile = messy_flows(profile_name)
     rng, rows = np.random.default_rng(1), np.arange(frame.height)
-    assert len(policies) == len(load_profile(profile_name).policies)
-    for policy in policies:
-        cohort, moves = Cohort(policy, frame), trends([policy])
+    for policy in bind_policies(profile.policies, frame, kinds, profile):
+        cohort, moves = cohort_of(policy, frame), trends([policy])
         assert cohort.flows(rows, cohort.original).equals(frame)
-        assert cohort.noisy(0.0, rng).equals(frame)
+        assert not policy.is_provable or cohort.noisy(0.0, rng).equals(frame)
         for budget in policy.budgets:
-            box = cohort.box(budget)
-            wild = cohort.original + rng.standard_normal(box.lower.shape) * 10 ** rng.uniform(
-                -3, 9, box.lower.shape
-            )
-            values = cohort.project(rows, wild, box)
-            assert cohort.is_valid(rows, values, budget).all()
+            box, values = cohort.box(budget), wild_values(cohort, budget, rng)
+            assert cohort.is_valid(rows, values, budget).all(), policy.name
+            if not policy.is_provable:
+                continue
             changed, reach = cohort.flows(rows, values), cohort.reach(rows, box)
-            for name in frame.columns:
+            assert changed.select(policy.fixed).equals(frame.select(policy.fixed))
+            for name in (name for name in kinds if kinds[name] == "number"):
                 old, new = frame[name].to_numpy(), changed[name].to_numpy()
                 low, high = reach.get(name, (old, old))
-                assert (np.isnan(new) | ((low <= new) & (new <= high))).all(), name
-                assert moves.get(name) != Trend.UP or not (new < old).any(), name
+                assert (np.isnan(new) | ((low <= new) & (new <= high))).all(), (policy.name, name)
+                assert moves.get(name) != Trend.UP or not (new < old).any(), (policy.name, name)
 
 
 def test_followers_get_the_formulas_change():
-    columns = {"dur": 2.0, "spkts": 4.0, "dpkts": 5.0, "sbytes": 400.0, "smean": 100.0, "rate": 4.5}
-    frame = pl.DataFrame(columns | {"synack": 0.25, "ackdat": 0.5, "tcprtt": 0.875})
-    profile = load_profile("unsw-nb15")
-    policies = bind_policies(
-        profile.policies, frame, dict.fromkeys(frame.columns, "number"), profile.units
+    frame = pl.DataFrame({"count": 4.0, "size": 400.0, "mean": 50.0, "total": 410.0})
+    spec = PolicySpec(
+        scale="relative",
+        change={"size": Change(direction="up")},
+        follow={"mean": "size / count", "total": "size + count"},
     )
-    cohort = Cohort(next(policy for policy in policies if policy.name == "padding"), frame)
-    row = np.array([0])
-    values = cohort.project(row, np.array([[8.0, 6.2, 1000.0, 1.25, 0.1]]), cohort.box(UNBOUNDED))
-    assert cohort.flows(row, values).row(0, named=True) == {
-        **{"dur": 8, "spkts": 6, "dpkts": 5, "sbytes": 1000, "smean": 167, "rate": 1.40625},
-        **{"synack": 1.25, "ackdat": 0.5, "tcprtt": 1.875},
-    }
+    kinds = dict.fromkeys(frame.columns, "number")
+    cohort = cohort_of(*bind_policies({"p": spec}, frame, kinds, Profile(name="p")), frame)
+    row, values = np.array([0]), np.array([[1000.0]])
+    assert cohort.flows(row, values).row(0) == (4, 1000, 125, 1010)
     assert not cohort.is_valid(row, values, 0.1).any()

@@ -132,16 +132,21 @@ def _refit(estimator: Any, name: str, job: Job) -> FlowModel:
     rows, sources = job.roles.fit.distinct(), list(job.columns)
     has_gaps = any(rows.frame[column].has_nulls() for column in sources)
     feed: Feed
-    if takes_frame(estimator, has_text="category" in job.columns.values(), has_gaps=has_gaps):
+    text = [column for column, kind in job.columns.items() if kind == "category"]
+    if takes_frame(estimator, has_text=bool(text), has_gaps=has_gaps):
         feed, given = partial(_native_columns, sources), "the flow columns"
+        advice = f" Encode or drop the text columns ({listed(text)}) in its first step." * bool(
+            text
+        )
     else:
         encoder = Encoder.as_in_paper(rows.frame, job.columns, scaled=not tree_importer(estimator))
         feed, sources, given = encoder, list(encoder.sources), "the encoded flows"
+        advice = " To get the flow columns by name, begin a pipeline with a ColumnTransformer."
     try:
         fitted = _seeded(estimator, job.seed).fit(feed(rows.frame), rows.attack.astype(int))
-    except (ValueError, TypeError, KeyError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"{name} could not be fitted on {given}: {cause}") from error
+    except (ValueError, TypeError, LookupError) as error:
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise InputError(f"{name} could not be fitted on {given}: {cause}.{advice}") from error
     return assemble(name, job, [calibrated(job.roles, _scorer(fitted, name, feed, sources, job))])
 
 

@@ -39,6 +39,8 @@ def _works_on_columns(step: Any) -> bool:
     """Whether it chooses columns, encodes text, or is the user's own code, which may do either."""
     if isinstance(step, FunctionTransformer):
         return step.func is not None and not isinstance(step.func, np.ufunc)
+    if isinstance(named := getattr(step, "categorical_features", None), list | tuple):
+        return any(isinstance(one, str) for one in named)
     if not hasattr(step, "transform") or isinstance(step, Pipeline):
         return False
     is_users_own = not type(step).__module__.startswith("sklearn.")
@@ -50,7 +52,7 @@ def _works_on_columns(step: Any) -> bool:
 def takes_frame(estimator: Any, *, has_text: bool, has_gaps: bool) -> bool:
     """Whether an unfitted estimator is given the flow columns, and not the encoded matrix."""
     parts = [one for one in estimator.get_params().values() if hasattr(one, "fit")]
-    if any(map(_works_on_columns, parts)):
+    if any(map(_works_on_columns, [estimator, *parts])):
         return True
     imputes = any(isinstance(one, SimpleImputer | KNNImputer) for one in parts)
     wraps_another = isinstance(estimator, Pipeline) or hasattr(estimator, "estimator")

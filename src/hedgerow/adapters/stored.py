@@ -13,6 +13,8 @@ from hedgerow.flows.aliases import aliased
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.layout import matching
+from hedgerow.flows.meanings import OUTCOME
+from hedgerow.flows.quantities import Quantity
 from hedgerow.model.contract import Model
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts, Scorer
@@ -58,12 +60,22 @@ class _OnOtherColumns(Scorer):
     def tree_view(self) -> TreeView | None:
         if (view := self.inner.tree_view()) is None:
             return None
-        derived = [self.sources[name] for name in view.sources if len(self.sources[name]) > 1]
+        # How the other host answered is derived from columns that move, and yet does not move.
+        outcomes = [name for name, text in self.schema.profile.meanings.items() if text == OUTCOME]
+        names = {name: found[0] for name, found in self.sources.items()}
+        quantities = {place: one.renamed(names) for place, one in view.quantities.items()}
+        quantities |= {
+            place: Quantity(name=OUTCOME, weights=tuple((one, 1.0) for one in self.sources[name]))
+            for place, name in enumerate(view.sources)
+            if name in outcomes and self.sources[name] != [name]
+        }
+        derived = [self.sources[name] for name in view.sources if name not in outcomes]
         return TreeView(
             view.forest,
             lambda frame: view.encode(self._own(frame)),
-            tuple(self.sources[name][0] for name in view.sources),
-            frozenset(source for sources in derived for source in sources),
+            tuple(names[name] for name in view.sources),
+            frozenset(source for sources in derived if len(sources) > 1 for source in sources),
+            quantities,
         )
 
     def facts(self) -> Facts:
@@ -81,7 +93,7 @@ def from_model(model: Model, name: str, flows: Flows) -> Candidate:
         for source in found
     }
     # Its proof was for the policies that it was trained under, which may not be this audit's.
-    heads = [replace(head, proved=False) for head in model.heads]
+    heads = [replace(head, proved=False, proof=None) for head in model.heads]
 
     def build(job: Job) -> Model:
         if list(needs) == list(schema.columns):

@@ -48,14 +48,14 @@ def _run(name: str, seed: int, outcomes: Outcomes) -> Run | None:
     )
 
 
-def _settings(plan: AuditPlan) -> AuditSettings:
+def _settings(plan: AuditPlan, only_in_order: bool) -> AuditSettings:
     policies = {name: spec.model_dump(mode="json") for name, spec in plan.specs.items()}
     recorded = plan.settings.model_dump(mode="json")
     recorded["policies"] = policies
     return AuditSettings(
         **recorded,
         seeds=plan.seeds,
-        split=plan.kind_of_split,
+        split="time" if only_in_order and plan.kind_of_split == "random" else plan.kind_of_split,
         split_column=plan.split_by or plan.split_time,
         threshold=plan.threshold,
         effort=plan.effort,
@@ -80,9 +80,7 @@ class Audit:
 
     def _survey(self, trial: Trial, may_leave_out: bool) -> None:
         self._splits.append(SplitFacts.of(trial.seed, trial.split))
-        self._policies = self._policies or [
-            PolicyFacts.of(policy, len(trial.job.columns)) for policy in trial.job.policies
-        ]
+        self._policies = self._policies or [PolicyFacts.of(policy) for policy in trial.job.policies]
         blocked = {one.name: why for one in self.candidates if (why := one.obstacle(trial.job))}
         for why in dict.fromkeys(blocked.values()):
             names = " or ".join(name for name in blocked if blocked[name] == why)
@@ -149,7 +147,7 @@ class Audit:
         trivial = [split.always_attack for split in self._splits]
         return Results(
             data=self._data,
-            settings=_settings(self.plan),
+            settings=_settings(self.plan, all(one.sequential for one in self.candidates)),
             versions=versions(),
             machine=machine(),
             seconds=time.perf_counter() - self._start,

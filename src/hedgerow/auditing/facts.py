@@ -7,15 +7,16 @@ import numpy as np
 
 from hedgerow.auditing.findings import Details
 from hedgerow.auditing.stages.metrics import decision_metrics
-from hedgerow.auditing.stages.noise import SIGMAS
+from hedgerow.auditing.stages.noise import SIGMAS, has_noise
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.census import Census
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.leakage import LabelLeak
+from hedgerow.flows.policies import PAPER, SENDER, SPLIT
 from hedgerow.flows.roles import Split
 from hedgerow.flows.rows import Rows
-from hedgerow.threat.policy import Policy
-from hedgerow.threat.wording import budget_in_units, budget_name, noise_in_units
+from hedgerow.threat.policy import Policy, left_alone
+from hedgerow.threat.wording import budget_in_units, budget_name, label, noise_in_units
 
 
 class ClassFacts(StrictModel):
@@ -184,20 +185,27 @@ class PolicyFacts(Details):
     free_in_proofs: list[str]
     absent: list[str]
     protected: int
+    assumed_fixed: list[str] | None = None  # release 0.1.0 has only their number
     budgets: list[Budget]
     noise: list[NoiseLevel]
 
+    @property
+    def provable(self) -> bool:
+        return self.name != SPLIT
+
     @classmethod
-    def of(cls, policy: Policy, features: int) -> Self:
+    def of(cls, policy: Policy) -> Self:
+        free = left_alone(policy)
         return cls(
             name=policy.name,
             about=policy.about,
             relative=policy.relative,
-            mutable=[MutableFacts(name=one.name, up_only=one.up_only) for one in policy.mutable],
-            recomputed=[one.name for one in policy.followers if one.formula is not None],
-            free_in_proofs=[one.name for one in policy.followers if one.formula is None],
+            mutable=[MutableFacts(name=label(one), up_only=one.up_only) for one in policy.mutable],
+            recomputed=[one.name for one in policy.followers if one.name not in free],
+            free_in_proofs=[*free, *policy.free_categories],
             absent=list(policy.absent),
-            protected=features - len(policy.mutable) - len(policy.followers),
+            protected=len(policy.fixed),
+            assumed_fixed=list(policy.fixed),
             budgets=[
                 Budget(
                     level=level,
@@ -207,6 +215,15 @@ class PolicyFacts(Details):
                 for level in (0.0, *policy.budgets)
             ],
             noise=[
-                NoiseLevel(level=level, meaning=noise_in_units(policy, level)) for level in SIGMAS
+                NoiseLevel(level=level, meaning=noise_in_units(policy, level))
+                for level in SIGMAS
+                if has_noise(policy)
             ],
         )
+
+
+def deciding_policies(policies: list[PolicyFacts]) -> list[PolicyFacts]:
+    """Those that a verdict rests on: `sender` in place of its parts and `paper`, and the user's."""
+    has_sender = any(one.name == SENDER for one in policies)
+    left_out = (PAPER, "padding", "header", "pace") if has_sender else ()
+    return [one for one in policies if one.provable and one.name not in left_out] or policies

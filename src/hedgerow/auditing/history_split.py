@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from hedgerow.core.errors import InputError, listed
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.history import SPLIT_COLUMN, divided, later_half, read_history, sequence_roles
@@ -21,10 +23,15 @@ def split_history(
 ) -> HistorySplit:
     """By the audit's own kind of split, except that the default is by time and not at random."""
     column = split_by or split_time
-    history = read_history(flows, column)
+    history, overlaps = read_history(flows, column), 0
     if test is not None:
         training, tested = history, read_history(test).with_classes(history.classes)
-        rule = "all of the benign flows"
+        is_repeat = np.isin(tested.frame.hash_rows(), training.frame.hash_rows())
+        tested, overlaps, rule = (
+            tested.take(~is_repeat),
+            int(is_repeat.sum()),
+            "all of the benign flows",
+        )
     else:
         if split_by:
             chosen = held_out_groups(history.frame[SPLIT_COLUMN], history.attack, split_by, seed)
@@ -44,7 +51,9 @@ def split_history(
         "Noise, evasion, attribution, hard cases and privacy do not apply to it, as it judges "
         "a flow by its device's history. It draws no random numbers, so it has one run.",
     ]
+    if overlaps:
+        notes.append(f"{overlaps:,} test flows are also in the training table, and were left out.")
     if not tested.attack.any():
         notes.append("There is no attack among the flows that it judged.")
-    split = Split(sequence_roles(training), tested, 0, len(training), tested)
+    split = Split(sequence_roles(training), tested, overlaps, len(training), tested)
     return HistorySplit(InputSchema.of_history(flows, seed), split, notes)

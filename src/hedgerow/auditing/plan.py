@@ -20,7 +20,7 @@ from hedgerow.flows.profile import PolicySpec
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
 from hedgerow.model.schema import InputSchema
-from hedgerow.threat.policy import PolicyName, choose_policies
+from hedgerow.threat.binding import PolicyName, choose_policies
 
 SEEDS = (42, 2027, 314159)
 
@@ -117,6 +117,12 @@ def prepare(flows: Flows, request: Request) -> Preparation:
     if not request.detectors and len(available) < len(defaults):
         notes.append(NEURAL_HINT)
     candidates = candidates_for(request.detectors or available, flows)
+    has_saved_sequential = any(one.sequential and one.already_fitted for one in candidates)
+    if has_saved_sequential and (request.settings.max_fpr is not None or request.local_net):
+        raise InputError(
+            f"A saved novelty model keeps its own threshold and network; leave out "
+            f"{option('max_fpr')} and {option('local_net')}, or train it again with them."
+        )
     specs = choose_policies(flows, request.policies)
 
     split_by = _split_column(flows, request.split_by, "split_by")
@@ -149,7 +155,7 @@ def prepare(flows: Flows, request: Request) -> Preparation:
         test_rows=test_census.rows.with_classes(census.rows.classes) if test_census else None,
         split_by=split_by,
         split_time=split_time,
-        schema=InputSchema.of(flows, seeds[0]),
+        schema=InputSchema.of(flows, seeds[0]).with_policies(specs),
         specs=specs,
         device_column=device[0] if device else None,
         shortcuts=[leak.column for leak in leaks if leak.column in flows.features],

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hedgerow.auditing.results import RequirementResult, Run
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.core.errors import InputError, listed
+from hedgerow.flows.policies import SPLIT
 from hedgerow.threat.policy import UNBOUNDED
 
 _RULE = re.compile(
@@ -51,18 +52,23 @@ class Requirement:
         )
 
     def _matches(self, run: Run) -> list[float]:
-        """This run's values, from the first stage that has any. An unnamed level means all."""
+        """This run's values, from the first stage that has any. An unnamed level means all.
+
+        So does an unnamed policy, but for `split`, which no proof covers.
+        """
         for metrics in (run.stages[stage].metrics for stage in STAGES if stage in run.stages):
             found = [
                 one
                 for one in metrics
                 if one.metric == self.metric
                 and self.policy in (None, one.policy)
+                and (one.policy != SPLIT or self.policy)
                 and (self.level is None or math.isclose(self.level, one.level or 0))
             ]
             if found:
                 # With no policy named, a policy that has no value is a gap, not a pass.
-                is_whole = {one.policy for one in found} == {one.policy for one in metrics}
+                lacking = {one.policy for one in metrics} - {one.policy for one in found}
+                is_whole = lacking <= {SPLIT}
                 has_gap = self.policy is None and self.level is None and not is_whole
                 return [] if has_gap else [one.value for one in found]
         return []

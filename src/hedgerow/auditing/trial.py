@@ -11,7 +11,7 @@ from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.model.contract import Model
-from hedgerow.threat.policy import bind_policies
+from hedgerow.threat.binding import bind_policies
 
 FIT = "fit"
 
@@ -48,7 +48,7 @@ class Trial:
 
     def _job_on(self, roles: TrainingRoles) -> Job:
         plan, schema, specs = self.plan, self.schema, {} if self.sequential else self.plan.specs
-        policies = bind_policies(specs, roles.fit.frame, schema.columns, schema.profile.units)
+        policies = bind_policies(specs, roles.fit.frame, schema.columns, schema.profile)
         return Job(roles, schema, policies, plan.settings, plan.local_net)
 
     def _build(self, candidate: Candidate, job: Job) -> Model:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hedgerow.auditing.facts import deciding_policies
 from hedgerow.auditing.results import DetectorFacts, Results, Verdict
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.evasion import EvasionDetails
+from hedgerow.auditing.stages.hosts import HostDetails
 from hedgerow.auditing.summary import Lookup
 from hedgerow.core.quantities import number, percent
+from hedgerow.threat.wording import ACTION_NAMES
 
 GUESSING_BELOW = 0.2  # MCC
 _NEGLIGIBLE = 0.02
@@ -24,7 +27,7 @@ class _DetectorReview:
     def __init__(self, detector: DetectorFacts, results: Results) -> None:
         self.name, self.twin = detector.name, detector.unproved_twin
         self.results, self.lookup = results, Lookup(results.summary)
-        self.runs = results.runs_of(self.name)
+        self.runs, self.policies = results.runs_of(self.name), deciding_policies(results.policies)
 
     def clean(self, metric: str) -> float | None:
         return self.lookup.mean(self.name, "clean", metric)
@@ -34,7 +37,7 @@ class _DetectorReview:
             policy.name: self.lookup.mean(
                 self.name, "evasion", metric, policy.name, policy.budgets[-1].level
             )
-            for policy in self.results.policies
+            for policy in self.policies
         }
 
     def worst(self, metric: str, *, highest: bool) -> tuple[str | None, float | None]:
@@ -42,7 +45,7 @@ class _DetectorReview:
         known = {
             name: value for name, value in self.at_largest(metric).items() if value is not None
         }
-        if not known or len(known) < len(self.results.policies):
+        if not known or len(known) < len(self.policies):
             return None, None
         return (max if highest else min)(known.items(), key=lambda pair: pair[1])
 
@@ -58,13 +61,19 @@ class _DetectorReview:
     def _evasion(self) -> Iterator[_Weakness]:
         policy, asr = self.worst("asr", highest=True)
         if policy and asr:
-            changes = [
-                example.change
+            evasions = [
+                found.policies[policy]
                 for run in self.runs
                 if (found := run.details(EvasionDetails)) and policy in found.policies
-                for example in found.policies[policy].examples
             ]
+            changes = [example.change for one in evasions for example in one.examples]
             example = f" For one of them it is enough to {changes[0]}." if changes else ""
+            action, share = next(
+                (pair for one in evasions for pair in (one.enough_alone or {}).items()), ("", 0)
+            )
+            if share:
+                alone = ACTION_NAMES[action].capitalize()
+                example = f" {alone} alone gets {percent(share)} past.{example}"
             yield _Weakness(
                 asr,
                 f"Under the {policy} policy, {percent(asr)} of the attacks that it detects can "
@@ -75,7 +84,7 @@ class _DetectorReview:
             )
 
     def _noise(self) -> Iterator[_Weakness]:
-        for policy in self.results.policies:
+        for policy in (one for one in self.results.policies if one.noise):
             before, after = (
                 self.lookup.mean(self.name, "noise", "fpr", policy.name, policy.noise[index].level)
                 for index in (0, -1)
@@ -87,6 +96,23 @@ class _DetectorReview:
                     f"{percent(before)} to {percent(after)} of benign flows.",
                     "Train on traffic from bad-link days too, and recheck the threshold when "
                     "links change.",
+                )
+
+    def _hosts(self) -> Iterator[_Weakness]:
+        named = next(
+            (found.columns for run in self.runs if (found := run.details(HostDetails))), []
+        )
+        for rate, words in (("fpr", "false alarms"), ("fnr", "misses")):
+            own, other = (
+                self.lookup.mean(self.name, "hosts", f"{rate}_{whose}_hosts")
+                for whose in ("own", "other")
+            )
+            if own is not None and other is not None:
+                yield _Weakness(
+                    other - own,
+                    f"It leans on columns that name this capture's hosts ({', '.join(named)}). "
+                    f"With other hosts its {words} rise from {percent(own)} to {percent(other)}.",
+                    "Train it again with those columns ignored.",
                 )
 
     def _leakage(self) -> Iterator[_Weakness]:
@@ -110,8 +136,8 @@ class _DetectorReview:
                 11,
                 f"Its policies leave it too little to learn from: MCC {mcc:.2f}, against "
                 f"{self.twin}'s {unproved:.2f}.",
-                "Collect columns that the sender cannot set, such as the replies and per-host "
-                "counts.",
+                "Declare any column of unknown meaning, and collect what a sender cannot undo: "
+                "the service, and the payload of the answer.",
             )
         if mcc < GUESSING_BELOW and self.clean("fnr") is not None:
             yield _Weakness(
@@ -120,8 +146,8 @@ class _DetectorReview:
         yield _Weakness(
             4 * fpr,
             f"It raises {number(round(1e4 * fpr))} false alarms for every 10,000 benign flows.",
-            "Set --max-fpr to the rate that you can handle, and audit again to see what it then "
-            "misses.",
+            "Limit them to a rate that you can handle (--max-fpr, or max_fpr= in Python), and "
+            "audit again to see what it then misses.",
         )
         yield _Weakness(
             2 * fnr,
@@ -144,6 +170,7 @@ class _DetectorReview:
             )
         yield from self._leakage()
         yield from self._evasion()
+        yield from self._hosts()
         yield from self._noise()
 
     def verdict(self) -> Verdict:
@@ -152,7 +179,7 @@ class _DetectorReview:
             main = _Weakness(
                 0,
                 "None stood out in the stages that were run.",
-                "Confirm it on flows from another week or site with --test.",
+                "Confirm it on flows from another week or site (--test, or test= in Python).",
             )
         fpr, (policy, asr) = self.clean("fpr"), self.worst("asr", highest=True)
         return Verdict(

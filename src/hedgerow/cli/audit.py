@@ -23,6 +23,9 @@ def _share(value: float | None) -> str:
 
 
 def _summarise(report: "Report", out: Path) -> None:
+    from hedgerow.auditing.facts import deciding_policies
+    from hedgerow.report.tables.stress import assumed_fixed
+
     results = report.typed_results
     if results.data.simulated:
         say("Simulated data: these figures say nothing about a real network.")
@@ -53,6 +56,9 @@ def _summarise(report: "Report", out: Path) -> None:
     ]
     print_table(headings, rows, numeric_from=1)
     say(results.headline)
+    if any(one.still_caught_proved is not None for one in results.verdicts):
+        for policy in deciding_policies(results.policies):
+            say(f"Proofs under {policy.name} assume fixed: {assumed_fixed(policy)}.")
     for one in results.requirements:
         worst = "not assessed" if one.worst is None else f"{one.worst:.4g}"
         say(f"{'passed' if one.passed else 'FAILED'}: {one.rule} ({one.detector}: {worst})")

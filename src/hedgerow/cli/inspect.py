@@ -26,16 +26,29 @@ def _show_columns(flows: "Flows") -> None:
 
 
 def _show_policies(flows: "Flows") -> None:
-    from hedgerow.threat.policy import bind_policies
+    from hedgerow.threat.binding import bind_policies
+    from hedgerow.threat.layout import Layout
+    from hedgerow.threat.wording import label
 
     frame, profile = flows.typed(flows.first), flows.profile
-    policies = bind_policies(profile.policies, frame, flows.features, profile.units)
+    policies = bind_policies(profile.policies, frame, flows.features, profile)
     for policy in policies:
-        sets = ", ".join(one.name + (" (up only)" if one.up_only else "") for one in policy.mutable)
+        sets = ", ".join(
+            label(one) + (" (up only)" if one.up_only else "") for one in policy.mutable
+        )
         follow = ", ".join(one.name for one in policy.followers)
         say(f"Policy {policy.name}: sets {sets}" + (f"; these follow: {follow}" if follow else ""))
+        if policy.is_provable:
+            say(f"  assumed fixed: {', '.join(policy.fixed) or 'no column'}")
         if policy.absent:
             say(f"  not in this table: {', '.join(policy.absent)}")
+    unknown = Layout.of(flows.features, profile).unknown
+    if unknown and (not policies or any(policy.actions for policy in policies)):
+        say(
+            f"Unknown meaning: {', '.join(unknown)}. Proofs take these to be the sender's, and "
+            "hardened does not read them. To declare one, save the profile with --write-profile, "
+            'add a line such as COLUMN = "reply packets" under [meanings], and pass --profile.'
+        )
     if not policies:
         say("No policy applies, so noise and evasion would not be assessed. See --mutable.")
 
@@ -49,7 +62,7 @@ def _show_labels(flows: "Flows", census: "Census") -> None:
         [name, "benign" if index < classes.benign else "attack", f"{count:,}"]
         for index, (name, count) in enumerate(zip(classes.names, census.class_rows, strict=True))
     ]
-    print_table([f"Class ({labelling.class_column})", "Side", "Rows"], rows, numeric_from=2)
+    print_table([f"Class ({labelling.class_column})", "Label", "Rows"], rows, numeric_from=2)
     say(
         f"{census.total_rows:,} rows; {census.distinct_rows:,} distinct "
         f"({census.distinct_benign:,} benign, {census.distinct_attack:,} attacks); "

@@ -60,7 +60,8 @@ class Output:
     def _receipt(self) -> Path:
         path = self.path if self.folder else self.path.resolve()
         folder = self.folder or path.parent
-        return folder / OWN_FOLDER / "receipts" / path.relative_to(folder)
+        # The suffix keeps a search of the folder for tables from finding receipts too.
+        return folder / OWN_FOLDER / "receipts" / f"{path.relative_to(folder)}.sha256"
 
     def _vouched(self) -> list[str]:
         with suppress(OSError):

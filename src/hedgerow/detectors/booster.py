@@ -1,9 +1,12 @@
 """`booster`: LightGBM on the flow columns. It also predicts classes for other detectors."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
+from hedgerow.core.arrays import Floats
 from hedgerow.core.threads import thread_count
 from hedgerow.detectors.job import Job
 from hedgerow.flows.encoding import Encoder
@@ -22,7 +25,13 @@ _WIDE = 20  # from this many columns, each tree sees only some of them
 
 
 def boost(
-    job: Job, encoder: Encoder, fit: Rows, *, rounds: int, classes: bool = False, **more: Any
+    job: Job,
+    encoder: Callable[[pl.DataFrame], Floats],
+    fit: Rows,
+    *,
+    rounds: int,
+    classes: bool = False,
+    **more: Any,
 ) -> "lightgbm.Booster":
     """Stops early on the selection rows. The result is the same at any thread count."""
     import lightgbm
@@ -36,7 +45,7 @@ def boost(
         "min_data_in_leaf": min(20, max(1, len(fit) // 50)),
         "min_data_in_bin": 1,
         "feature_pre_filter": False,
-        "feature_fraction": 0.6 if len(encoder.sources) >= _WIDE else 1.0,
+        "feature_fraction": 0.6 if encoder(fit.frame[:1]).shape[1] >= _WIDE else 1.0,
         "lambda_l2": 1.0,
         "seed": job.seed % 2**31,
         "deterministic": True,

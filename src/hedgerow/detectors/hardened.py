@@ -1,41 +1,82 @@
-"""`hardened`: a booster that cannot be evaded under its policies."""
+"""`hardened`: a booster that no action of the sender can evade."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from hedgerow.core.options import option
 from hedgerow.detectors.booster import boost
 from hedgerow.detectors.job import Job
 from hedgerow.flows.encoding import Encoder
-from hedgerow.model.tree_scorer import TreeScorer
+from hedgerow.flows.meanings import PAYLOAD, WITH_HEADERS
+from hedgerow.flows.quantities import Quantity
+from hedgerow.model.hardened_scorer import HardenedScorer, encode
 from hedgerow.threat.formula import Trend
-from hedgerow.threat.policy import trends
+from hedgerow.threat.guarantee import policies_to_prove
+from hedgerow.threat.layout import Layout
+from hedgerow.threat.policy import quantity_trend, trends
 from hedgerow.trees import Forest
 
+_CANNOT_FALL = (Trend.FIXED, Trend.UP)
 
-def hardened_encoder(job: Job) -> tuple[Encoder, set[str]]:
-    """Only columns that a sender cannot move or can only raise; and which those last are."""
-    moves = trends(job.policies)
-    rising = {name for name, trend in moves.items() if trend == Trend.UP}
-    usable = {
-        name: kind for name, kind in job.columns.items() if name in rising or not moves.get(name)
+
+class _Inputs(NamedTuple):
+    encoder: Encoder
+    quantities: tuple[Quantity, ...]
+    can_rise: list[bool]  # for each column of the matrix
+
+
+def _unreliable(layout: Layout) -> set[str]:
+    """Columns that name the other host, or that hold only its headers beside a known payload."""
+    has_payload = bool(layout.total(PAYLOAD, "reply"))
+    return {
+        name
+        for name, one in layout.meanings.items()
+        if one.names_the_other_host
+        or (has_payload and one.side == "reply" and one.measure in WITH_HEADERS)
     }
-    return Encoder.for_trees(job.roles.fit.frame, usable, lowest=rising), rising
+
+
+def _inputs(job: Job) -> _Inputs:
+    """Only what a sender cannot move, or can only raise."""
+    policies = policies_to_prove(job.policies)
+    frame, moves = job.roles.fit.frame, trends(policies)
+    left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
+    usable = {
+        name: kind
+        for name, kind in job.columns.items()
+        if moves.get(name, Trend.FIXED) in _CANNOT_FALL and name not in left_out
+    }
+    encoder = Encoder.for_trees(frame, usable, lowest=set(filter(moves.get, usable)))
+    derived = {
+        one: trend
+        for policy in policies
+        for one in policy.invariants
+        if (trend := quantity_trend(one, policies)) in _CANNOT_FALL
+        and not left_out & set(one.columns)
+        and len(np.unique(one(frame))) > 1
+    }
+    rising = [*map(moves.get, encoder.sources), *derived.values()]
+    return _Inputs(encoder, tuple(derived), list(map(bool, rising)))
 
 
 def why_not_hardened(job: Job) -> str | None:
-    if not job.policies:
+    if not policies_to_prove(job.policies):
         return f"no policy says which columns a sender can change (see {option('mutable')})"
-    if not hardened_encoder(job)[0].sources:
+    if not _inputs(job).can_rise:
         return "its policies leave no column to learn from"
     return None
 
 
-def fit_hardened(job: Job) -> TreeScorer:
-    """Every tree rises with every column that padding can raise, so padding never helps."""
-    encoder, rising = hardened_encoder(job)
+def fit_hardened(job: Job) -> HardenedScorer:
+    """Every tree rises with every input that a sender can raise, so no action ever helps."""
+    encoder, quantities, can_rise = _inputs(job)
     booster = boost(
         job,
-        encoder,
+        partial(encode, encoder, quantities),
         job.roles.fit,
         rounds=job.settings.booster.trees,
-        monotone_constraints=[int(name in rising) for name in encoder.sources],
+        monotone_constraints=list(map(int, can_rise)),
     )
-    return TreeScorer(encoder, Forest.from_lightgbm(booster))
+    return HardenedScorer(encoder, Forest.from_lightgbm(booster), quantities)

@@ -111,7 +111,7 @@ DETECTORS: dict[str, Detector] = {
     ),
     "booster": Detector("LightGBM on the flow columns", (_BOOSTER,), audited_by_default=True),
     "hardened": Detector(
-        "A booster that cannot be evaded under its policies",
+        "A booster that no action of the sender can evade",
         (_HARDENED,),
         audited_by_default=True,
         unproved_twin="booster",
@@ -144,6 +144,7 @@ STORED_TYPES: StoredTypes = {
     for name, place in {
         "flow-model": "model.flow_model:FlowModel",
         "trees": "model.tree_scorer:TreeScorer",
+        "hardened-trees": "model.hardened_scorer:HardenedScorer",
         "namer": "model.class_predictor:ClassPredictor",
         "novelty": "detectors.novelty.model:NoveltyModel",
         "cnn": "detectors.cnn.scorer:CnnScorer",
@@ -165,4 +166,7 @@ def find_detector(name: str) -> Detector:
 
 def load_model(path: Path) -> Model:
     model: Model = read_archive(path, Model, STORED_TYPES)  # type: ignore[type-abstract]
-    return model
+    if all(head.proof or not head.proved for head in model.heads):
+        return model
+    migrated: Model = lazy("proofs:with_todays_proofs")(model, path.name)
+    return migrated

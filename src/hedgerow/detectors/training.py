@@ -8,6 +8,7 @@ from hedgerow.core.options import option
 from hedgerow.core.progress import log
 from hedgerow.detectors.booster import fit_class_predictor
 from hedgerow.detectors.job import Job
+from hedgerow.detectors.proofs import with_proof
 from hedgerow.detectors.registry import (
     DEFAULT_WITH_LABELS,
     DEFAULT_WITHOUT_LABELS,
@@ -26,7 +27,7 @@ from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.head import Head
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.thresholds import calibrated, cap_added_false_alarms, within_false_alarms
-from hedgerow.threat.policy import PolicyName, bind_policies, choose_policies
+from hedgerow.threat.binding import PolicyName, bind_policies, choose_policies
 
 
 def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
@@ -46,7 +47,8 @@ def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
 
 
 def _fit_head(layer: Layer, job: Job) -> Head:
-    return calibrated(job.roles, layer.fit(job), paper_rows=layer.paper_rows, proved=layer.proved)
+    head = calibrated(job.roles, layer.fit(job), paper_rows=layer.paper_rows)
+    return with_proof(head, job.policies) if layer.proved else head
 
 
 def fit_model(name: str, job: Job) -> Model:
@@ -72,8 +74,8 @@ def _labelled_job(
     roles = training_roles(census.rows.merged(), seed, settings.fit_rows)
     if len(roles.fit) >= settings.fit_rows:
         log.warning(f"Fitting on a stratified sample of {len(roles.fit):,} distinct flows.")
-    bound = bind_policies(specs, roles.fit.frame, flows.features, flows.profile.units)
-    return Job(roles, InputSchema.of(flows, seed), bound, settings)
+    bound = bind_policies(specs, roles.fit.frame, flows.features, flows.profile)
+    return Job(roles, InputSchema.of(flows, seed).with_policies(specs), bound, settings)
 
 
 def train_model(

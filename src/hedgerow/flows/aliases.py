@@ -9,8 +9,9 @@ from hedgerow.flows.layout import matching
 from hedgerow.flows.profile import Profile
 from hedgerow.readers.names import column_key
 
+_WORD = re.compile(r'"[^"]*"|[A-Za-z_][\w.]*')  # of a formula
 _NAME_COLUMNS = ("classes", "identifiers", "numbers", "categories", "zero_when_unset")
-_KEYED_BY_COLUMN = ("labels", "ignore", "units")
+_KEYED_BY_COLUMN = ("labels", "ignore", "units", "meanings")
 
 
 def aliased(names: Sequence[str], profile: Profile) -> dict[str, str]:
@@ -42,10 +43,13 @@ def respelt(profile: Profile, renames: dict[str, str]) -> Profile:
     data |= {field: rekeyed(data[field]) for field in _KEYED_BY_COLUMN}
     data |= {field: data[field] and spelt(data[field]) for field in ("device", "time")}
     data["aliases"] = {spelt(name): [name, *others] for name, others in profile.aliases.items()}
+    data["meanings"] = {
+        name: _WORD.sub(in_formula, text) if text.lstrip().startswith(("=", "~")) else text
+        for name, text in data["meanings"].items()
+    }
     for policy in data["policies"].values():
         policy["change"] = rekeyed(policy["change"])
         policy["follow"] = {
-            name: re.sub(r'"[^"]*"|[A-Za-z_][\w.]*', in_formula, rule)
-            for name, rule in rekeyed(policy["follow"]).items()
+            name: _WORD.sub(in_formula, rule) for name, rule in rekeyed(policy["follow"]).items()
         }
     return Profile.model_validate(data)

@@ -13,7 +13,6 @@ from hedgerow.core.options import option
 from hedgerow.flows import guess
 from hedgerow.flows.aliases import aliased, respelt
 from hedgerow.flows.derive import with_derived
-from hedgerow.flows.guess_policies import guess_policies, guess_units
 from hedgerow.flows.labels import LabelRule
 from hedgerow.flows.layout import (
     Column,
@@ -23,10 +22,11 @@ from hedgerow.flows.layout import (
     matching,
     require_column,
 )
-from hedgerow.flows.profile import Change, PolicySpec, Profile, load_profile, recognise
+from hedgerow.flows.meanings import units_of
+from hedgerow.flows.policies import custom_policy, meanings_of, policies_for
+from hedgerow.flows.profile import Profile, load_profile, recognise
 from hedgerow.flows.values import Kind, typed
 from hedgerow.readers.batch import Batch
-from hedgerow.readers.names import column_key
 from hedgerow.readers.table import BatchSource
 
 
@@ -133,20 +133,17 @@ class Flows:
     def profile(self) -> Profile:
         """The base profile, completed by what was inferred and by `mutable`."""
         base = self.base_profile
-        numbers = [name for name, kind in self.features.items() if kind == "number"]
-        guessed: dict[str, Any] = {"identifiers": self.identifiers}
-        if base.name == "inferred" and not base.numbers:
-            guessed |= {
-                "policies": guess_policies(numbers),
-                "units": guess_units(numbers),
-            }
+        meanings = meanings_of(base, self.first.frame.columns, list(self.features))
+        guessed: dict[str, Any] = {"identifiers": self.identifiers, "meanings": meanings}
+        guessed["units"] = (units_of(meanings) if base.physical else {}) | base.units
         if base.device is None:
             guessed["device"] = guess.guess_device(self.identifiers)
         profile = base.model_copy(update=guessed)
-        if not self.mutable:
-            return profile
-        custom = _custom_policy(self.mutable, numbers, profile)
-        return profile.model_copy(update={"policies": {"custom": custom}})
+        if self.mutable:
+            policies = {"custom": custom_policy(self.mutable, self.features, profile)}
+        else:
+            policies = policies_for(profile)
+        return profile.model_copy(update={"policies": policies})
 
     def typed(self, batch: Batch, kinds: dict[str, Kind] | None = None) -> pl.DataFrame:
         """The features of one batch, or the columns in `kinds`, as numbers and categories."""
@@ -166,26 +163,3 @@ class Flows:
 
 def as_flows(source: Any) -> Flows:
     return source if isinstance(source, Flows) else Flows(source)
-
-
-def _custom_policy(mutable: list[str], numbers: list[str], profile: Profile) -> PolicySpec:
-    """The policy that `--mutable` describes. What follows from its columns still does."""
-    change = {}
-    for item in mutable:
-        name, up = item.removesuffix(":up"), item.endswith(":up")
-        column = require_column(name, numbers, f"{option('mutable')} takes a numeric feature, and")
-        change[column] = Change(direction="up" if up else "both")
-    keys, up_only = set(map(column_key, change)), all(c.direction == "up" for c in change.values())
-    follow = {
-        name: "free" if rule == "rises" and not up_only else rule
-        for spec in profile.policies.values()
-        if keys & set(map(column_key, spec.change))
-        for name, rule in spec.follow.items()
-        if column_key(name) not in keys
-    }
-    return PolicySpec(
-        about="The columns given with --mutable.",
-        scale="relative" if up_only else "range",
-        change=change,
-        follow=follow,
-    )

@@ -1,7 +1,7 @@
 """Flow columns to a matrix, with everything fitted on training rows."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -11,6 +11,7 @@ import polars as pl
 from hedgerow.core.arrays import Floats
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.flows.guess import MAX_CATEGORIES
+from hedgerow.flows.quantities import Quantity
 from hedgerow.flows.values import Kind
 from hedgerow.readers.names import folded
 
@@ -139,3 +140,4 @@ class TreeView:
     encode: Callable[[pl.DataFrame], Floats]
     sources: tuple[str, ...]
     stepped: frozenset[str] = frozenset()  # numeric columns that are encoded some other way
+    quantities: Mapping[int, Quantity] = field(default_factory=dict)  # matrix columns that are such

@@ -2,6 +2,7 @@
 
 from hedgerow.flows.census import Census
 from hedgerow.flows.dataset import Flows
+from hedgerow.flows.policies import own_policies
 from hedgerow.flows.profile import Profile
 
 
@@ -17,6 +18,7 @@ def explicit_profile(flows: Flows, census: Census | None) -> Profile:
         update={
             "name": "custom" if profile.name == "inferred" else profile.name,
             "recognise": [],
+            "policies": own_policies(profile),
             "labels": labels,
             "classes": [name for name in classes if name not in labels],
             "numbers": [column.name for column in used if column.kind == "number"],

@@ -4,15 +4,25 @@ import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.validation import Positive, StrictModel, read_toml, validated
+from hedgerow.flows.meanings import parse_meaning
 from hedgerow.readers.names import column_key
 
 _BUILT_IN = Path(__file__).parent / "profiles"
+
+
+Action = Literal["wait", "pad", "send", "close", "header", "pace"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+
+def _checked_meaning(text: str) -> str:
+    parse_meaning(text)
+    return text
 
 
 class Change(StrictModel):
@@ -30,13 +40,26 @@ class Change(StrictModel):
 
 
 class PolicySpec(StrictModel):
-    """`follow` maps a column to a formula, to `rises`, or to `free`."""
+    """`follow` maps a column to a formula, to `rises`, or to `free`.
+
+    With `actions` in place of `change` and `follow`, the columns' meanings say what moves.
+    """
 
     about: str = ""
     scale: Literal["range", "relative"] = "range"
     budgets: Annotated[list[Positive], Field(min_length=1, max_length=20)] | None = None
     change: dict[str, Change] = {}
     follow: dict[str, str] = {}
+    follow_meanings: bool = False  # what the meanings tie to a changed column follows it too
+    actions: list[Action | Literal["split"]] = []
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if self.actions and (self.change or self.follow):
+            raise ValueError("a policy has either actions, or change and follow")
+        if "split" in self.actions and len(self.actions) > 1:
+            raise ValueError("split cannot be combined with other actions")
+        return self
 
 
 class DerivedCase(StrictModel):
@@ -72,6 +95,9 @@ class Profile(StrictModel):
     device: str | None = None
     time: str | None = None
     units: dict[str, str] = {}
+    meanings: dict[str, Annotated[str, AfterValidator(_checked_meaning)]] = {}
+    physical: bool = True
+    ipv4_only: bool = False
     policies: dict[str, PolicySpec] = {}
 
     def to_toml(self) -> str:

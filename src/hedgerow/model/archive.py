@@ -16,7 +16,7 @@ from hedgerow.core.validation import first_problem
 from hedgerow.model.manifest import Members, Part, Stored, StoredTypes
 from hedgerow.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MAX_MODEL_BYTES = 2 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 _MANIFEST, _CHECKSUM = "manifest.json", "checksum"

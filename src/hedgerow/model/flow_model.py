@@ -162,6 +162,11 @@ class FlowModel(Model[NoState]):
             f"On the selection rows it catches {percent(caught)} of attacks and flags "
             f"{percent(flagged)} of benign flows. An audit gives a proper test."
         )
+        for proof in (head.proof for head in self.heads if head.proof):
+            log.info(
+                f"Verified: a proved alert survives any change under {', '.join(proof.policies)}. "
+                f"Assumed fixed: {', '.join(proof.assumed_fixed) or 'no column'}."
+            )
         proved = caught if verdicts.proved is None else verdicts.proved[held.attack].mean()
         if caught - flagged < _LITTLE_SKILL:
             log.warning(f"This {self.detector} model is little better than guessing.")
@@ -186,12 +191,14 @@ class _FlowVerdicts(Verdicts):
         self._model, self._flows, self._group = model, flows, group
         self._class_probabilities, self.classes = class_probabilities, model.classes
         first, *others = model.heads
-        rescaled = (head.on_scale(head.scores(flows), first.threshold) for head in others)
-        self._by_head = np.stack([first.probability(margin), *rescaled])
+        scores = [first.probability(margin), *(head.scores(flows) for head in others)]
+        heads = list(zip(model.heads, scores, strict=True))
+        rescaled = (head.on_scale(own, first.threshold) for head, own in heads[1:])
+        self._by_head = np.stack([scores[0], *rescaled])
         self.score = self._by_head.max(axis=0)[group]
         self.alert = first.alerts(self.score)
-        if any(proved := [head.proved for head in model.heads]):
-            self.proved = first.alerts(self._by_head[proved].max(axis=0))[group]
+        if proved := [head.proved_alerts(flows, own) for head, own in heads if head.proved]:
+            self.proved = np.any(proved, axis=0)[group]
 
     @cached_property
     def _distinct_alert(self) -> Bools:

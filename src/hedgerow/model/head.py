@@ -24,13 +24,24 @@ def margins(scorer: Scorer, frame: pl.DataFrame) -> Floats:
 
 
 @dataclass(frozen=True)
+class Proof(Stored):
+    """What a head's alerts were verified against."""
+
+    policies: tuple[str, ...]
+    assumed_fixed: tuple[str, ...]
+    # The least that a sender can bring the head's margin to, unless that is the margin itself.
+    worst_case: Annotated[Scorer, nested(Scorer)] | None = None
+
+
+@dataclass(frozen=True)
 class Head(Stored):
     """Without a calibration, its score is the scorer's own probability."""
 
     scorer: Annotated[Scorer, nested(Scorer)]
     calibration: Sigmoid | None
     threshold: Annotated[float, Field(gt=0, lt=2)]
-    proved: bool = False  # its alerts survive any change that its policies allow
+    proved: bool = False  # it marks the alerts that survive any change that its policies allow
+    proof: Proof | None = None
 
     def uncalibrated(self, margin: Floats) -> Floats:
         return sigmoid(margin) if self.scorer.gives_logits else margin
@@ -43,6 +54,11 @@ class Head(Stored):
 
     def alerts(self, scores: Floats) -> Bools:
         return scores >= self.threshold
+
+    def proved_alerts(self, frame: pl.DataFrame, scores: Floats) -> Bools:
+        if self.proof and self.proof.worst_case:
+            scores = self.probability(margins(self.proof.worst_case, frame))
+        return self.alerts(scores)
 
     def cut(self) -> float:
         """The lowest margin that alerts."""

@@ -14,7 +14,7 @@ from hedgerow.flows.dataset import Flows, adapted
 from hedgerow.flows.history import history_columns
 from hedgerow.flows.layout import matching
 from hedgerow.flows.portable import KINDS, portable_profile
-from hedgerow.flows.profile import Profile
+from hedgerow.flows.profile import PolicySpec, Profile
 from hedgerow.flows.values import Kind, typed
 from hedgerow.readers.batch import Batch
 
@@ -48,6 +48,10 @@ class InputSchema(StrictModel):
 
     def with_columns(self, columns: Mapping[str, Kind]) -> Self:
         return self.model_copy(update={"columns": dict(columns)})
+
+    def with_policies(self, policies: Mapping[str, PolicySpec]) -> Self:
+        profile = self.profile.model_copy(update={"policies": dict(policies)})
+        return self.model_copy(update={"profile": profile})
 
     @property
     def dtypes(self) -> dict[str, pl.DataType]:

@@ -12,7 +12,7 @@ from hedgerow.model.calibration import Sigmoid
 from hedgerow.model.head import Head, margins
 from hedgerow.model.scorer import Scorer
 
-_ADDED_FALSE_ALARMS = 0.04  # or as many as the first head raises, if that is more
+_ADDED_FALSE_ALARMS = 0.01
 
 
 def best_f1_threshold(scores: Floats, attack: Bools, weight: Floats) -> float:
@@ -54,9 +54,7 @@ def threshold_within(benign_scores: Floats, rows: Floats | Ints, max_fpr: float)
     return float(np.nextafter(benign_scores[order[min(allowed.sum(), len(order) - 1)]], 2))
 
 
-def calibrated(
-    roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False, proved: bool = False
-) -> Head:
+def calibrated(roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False) -> Head:
     """The scorer with a sigmoid from the calibration rows and the best F1 on the threshold rows."""
 
     def prepared(rows: Rows) -> tuple[Floats, np.ndarray, Floats]:
@@ -66,7 +64,7 @@ def calibrated(
     calibration = Sigmoid.fit(*prepared(roles.calibration))
     margin, attack, weight = prepared(roles.threshold)
     choose = best_f1_threshold if paper_rows else steady_threshold
-    return Head(scorer, calibration, choose(calibration(margin), attack, weight), proved)
+    return Head(scorer, calibration, choose(calibration(margin), attack, weight))
 
 
 def within_false_alarms(
@@ -109,8 +107,7 @@ def cap_added_false_alarms(roles: TrainingRoles, first: Head, later: Head) -> He
     benign = held.take(~held.attack)
     alerted = first.alerts(first.scores(benign.frame))
     scores = later.scores(benign.frame)
-    own = np.average(alerted, weights=benign.weight)
-    allowed, added = max(_ADDED_FALSE_ALARMS, float(own)), np.where(alerted, 0.0, scores)
-    if np.average(later.alerts(added), weights=benign.weight) <= allowed:
+    added = np.where(alerted, 0.0, scores)
+    if np.average(later.alerts(added), weights=benign.weight) <= _ADDED_FALSE_ALARMS:
         return later
-    return replace(later, threshold=threshold_within(added, benign.weight, allowed))
+    return replace(later, threshold=threshold_within(added, benign.weight, _ADDED_FALSE_ALARMS))

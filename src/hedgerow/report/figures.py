@@ -4,6 +4,7 @@ from hedgerow.auditing.facts import PolicyFacts
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.evasion import EvasionDetails
 from hedgerow.auditing.stages.privacy import PrivacyDetails
+from hedgerow.flows.policies import SENDER
 from hedgerow.report.cells import View
 from hedgerow.report.charts import Chart, Line
 from hedgerow.threat.attacks.registry import ATTACKS
@@ -27,7 +28,7 @@ def _over_levels(
 
 def noise_charts(view: View) -> list[Chart]:
     charts = []
-    for policy in view.policies:
+    for policy in (one for one in view.policies if one.noise):
         levels = [one.level for one in policy.noise]
         lines = _over_levels(view, "noise", "f1", policy, levels, levels)
         charts.append(Chart(policy.name, "noise level σ", "F1", lines, {x: str(x) for x in levels}))
@@ -36,12 +37,14 @@ def noise_charts(view: View) -> list[Chart]:
 
 def budget_charts(view: View) -> list[Chart]:
     charts = []
-    for policy in view.policies:
+    for policy in (one for one in view.policies if one.name != SENDER):  # it has no budgets
         ticks = {float(i): one.name.removeprefix("ε = ") for i, one in enumerate(policy.budgets)}
         levels = [one.level for one in policy.budgets]
         lines = _over_levels(view, "evasion", "asr", policy, levels, list(ticks))
         label = (
-            "budget, relative to the flow"
+            "the most pieces"
+            if not policy.provable
+            else "budget, relative to the flow"
             if policy.relative
             else "budget ε, as a share of the range"
         )

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import jinja2
 
+from hedgerow.auditing.facts import deciding_policies
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.core.quantities import number, percent
 from hedgerow.report import figures
 from hedgerow.report.cells import Number, Table, View, decimals, whole
 from hedgerow.report.charts import key_of
+from hedgerow.report.tables.stress import assumed_fixed
+from hedgerow.threat.actions import ASSUMPTIONS
 
 
 def render(view: View, tables: dict[str, Table]) -> str:
@@ -28,5 +31,8 @@ def render(view: View, tables: dict[str, Table]) -> str:
     environment.tests["figure"] = lambda cell: isinstance(cell, Number)
     environment.globals |= {"view": view, "results": view.results, "tables": tables}
     environment.globals |= {"figures": figures, "key_of": key_of}
+    deciding = deciding_policies(view.policies)
+    environment.globals |= {"deciding": deciding, "assumed_fixed": assumed_fixed}
+    environment.globals["assumptions"] = ASSUMPTIONS
     environment.globals["details"] = {name: view.each(one.details) for name, one in STAGES.items()}
     return environment.get_template("report.html").render()

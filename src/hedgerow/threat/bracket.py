@@ -8,9 +8,10 @@ import numpy as np
 from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.progress import track
 from hedgerow.threat.attacks.registry import ATTACKS, Attack
+from hedgerow.threat.certifier import CertifiableHead
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import Oracle, Search, Target
-from hedgerow.threat.proof import CertifiableHead, Prover, moving_columns
+from hedgerow.threat.oracle import Oracle, Search, Target, confirmed
+from hedgerow.threat.proof import Prover
 from hedgerow.trees.certifying import DEFAULT_EFFORT
 
 _QUICK_EFFORT = DEFAULT_EFFORT // 50
@@ -40,7 +41,9 @@ class Bracket:
 
 
 def usable_heads(cohort: Cohort, heads: Sequence[CertifiableHead]) -> list[CertifiableHead]:
-    return [head for head in heads if not head.view.stepped & set(moving_columns(cohort))]
+    if not cohort.policy.is_provable:
+        return []
+    return [head for head in heads if not head.view.stepped & set(cohort.moving)]
 
 
 def attack_once(
@@ -61,7 +64,7 @@ class _BudgetSweep:
         self, cohort: Cohort, target: Target, heads: Sequence[CertifiableHead], attack_seeds: int
     ) -> None:
         rows, scores = np.arange(len(cohort)), target.judge(cohort.frame).score
-        self.cohort = cohort
+        self.cohort, self.target = cohort, target
         self.oracles: dict[Attack, Oracle] = {}
         for attack in ATTACKS.values():
             runs = attack_seeds if attack.published else 1
@@ -77,17 +80,23 @@ class _BudgetSweep:
         new = ~self.evaded[rows]
         self.values[rows[new]], self.evaded[rows[new]] = values[new], True
 
+    def try_values(self, values: Floats, budget: float) -> None:
+        rows = np.flatnonzero(~self.evaded & (values != self.cohort.original).any(axis=1))
+        values = self.cohort.project(rows, values[rows], self.cohort.box(budget).take(rows))
+        real = confirmed(self.cohort, self.target, rows, values, budget)
+        self.record(rows[real], values[real])
+
     def proved(self, among: Bools, budget: float, effort: int, halvings: int = 0) -> Bools:
         """Flows go in growing batches, until one shows that the work settles almost none."""
         safe, size = np.zeros(len(among), bool), _FIRST_BATCH
         waiting = np.flatnonzero(among & ~self.evaded & ~self.too_hard)
         while self.prover and len(waiting):
             rows, waiting, size = waiting[:size], waiting[size:], 4 * size
-            outcome = self.prover.prove(rows, budget, effort, halvings)
-            safe[rows] = outcome.safe
-            self.too_hard[rows] |= outcome.hopeless
-            self.record(rows[outcome.evaded], outcome.values[outcome.evaded])
-            if (outcome.safe | outcome.evaded).mean() < _WORTHWHILE:
+            decided = self.prover.prove(rows, budget, effort, halvings)
+            safe[rows] = decided.safe
+            self.too_hard[rows] |= decided.hopeless
+            self.record(rows[decided.evaded], decided.values[decided.evaded])
+            if (decided.safe | decided.evaded).mean() < _WORTHWHILE:
                 break
         return safe
 
@@ -141,16 +150,22 @@ def bracket(
     benign: Floats,
     attack_seeds: int,
     rng: np.random.Generator,
+    hints: Sequence[Floats] = (),
 ) -> Bracket:
-    """Every flow of the cohort must be detected as it stands. The first result is at budget 0."""
+    """Every flow of the cohort must be detected as it stands. The first result is at budget 0.
+
+    Each of `hints` has values for every flow, which are tried first at the largest budget.
+    """
     sweep, budgets = (
         _BudgetSweep(cohort, target, heads, attack_seeds),
         (0.0, *cohort.policy.budgets),
     )
     always_safe = sweep.safe_throughout()
-    results = [
-        sweep.at_budget(b, always_safe, benign, rng) for b in track(budgets, cohort.policy.name)
-    ]
+    results = []
+    for budget in track(budgets, cohort.policy.name):
+        for values in hints if budget == budgets[-1] else ():
+            sweep.try_values(values, budget)
+        results.append(sweep.at_budget(budget, always_safe, benign, rng))
     proved, contradicted = always_safe.copy(), np.zeros(len(cohort), bool)
     for result in reversed(results):  # safe in a box is safe in every smaller one
         if result.safe is not None:

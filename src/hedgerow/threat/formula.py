@@ -5,9 +5,10 @@ the floating-point result exactly.
 """
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import partial, reduce
 
 import numpy as np
 
@@ -108,21 +109,24 @@ def bound(formula: Formula, intervals: Mapping[str, Interval]) -> Interval:
 
 
 def trend_of(formula: Formula, trends: Mapping[str, Trend]) -> Trend:
-    """How the value can move, given that factors are not negative. Proofs do not rely on this."""
+    """How the value can move. Only a constant's sign is known, so any other factor frees it."""
     if not isinstance(formula, Operation):
         return trends.get(formula, Trend.FIXED) if isinstance(formula, str) else Trend.FIXED
     left, right = trend_of(formula.left, trends), trend_of(formula.right, trends)
-    if formula.operator == "/" and right:
-        return Trend.EITHER  # a divisor that leaves zero makes the value jump
-    if formula.operator in "*/" and not (_adds_up(formula.left) and _adds_up(formula.right)):
+    if formula.operator in "+-":
+        return left | (right.reversed() if formula.operator == "-" else right)
+    if not columns_of(formula.right):
+        moving, factor = left, float(evaluate(formula.right, {}))
+    elif formula.operator == "*" and not columns_of(formula.left):
+        moving, factor = right, float(evaluate(formula.left, {}))
+    else:
         return Trend.EITHER if left | right else Trend.FIXED
-    return left | (right.reversed() if formula.operator == "-" else right)
+    return moving if factor >= 0 else moving.reversed()
 
 
-def _adds_up(formula: Formula) -> bool:
-    if not isinstance(formula, Operation):
-        return True
-    return formula.operator != "-" and _adds_up(formula.left) and _adds_up(formula.right)
+def weighted_sum(weights: Sequence[tuple[str, float]]) -> Formula | None:
+    terms = [name if weight == 1 else Operation("*", weight, name) for name, weight in weights]
+    return reduce(partial(Operation, "+"), terms) if terms else None
 
 
 def linear_weights(formula: Formula) -> dict[str, float] | None:

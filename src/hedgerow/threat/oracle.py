@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Bools, Floats, Ints
-from hedgerow.threat.cohort import Cohort
+from hedgerow.threat.cohort import Box, Cohort
 
 MAX_QUERIES = 128
 
@@ -44,10 +44,21 @@ class Oracle:
         self._first_score = scores
         self.open(0.0, self.evaded)
 
-    def open(self, budget: float, wanted: Bools, max_queries: int = MAX_QUERIES) -> None:
-        """Start on a budget, with a fresh allowance of queries for the `wanted` slots."""
+    def open(
+        self,
+        budget: float,
+        wanted: Bools,
+        max_queries: int = MAX_QUERIES,
+        only: Bools | None = None,
+    ) -> None:
+        """Start on a budget, with a fresh allowance of queries for the `wanted` slots.
+
+        With `only`, the other mutable values stay as they came.
+        """
         self.budget = budget
         self.box = self.cohort.practical(self.cohort.box(budget).take(self.rows), self.rows)
+        if only is not None:
+            self.box = Box(*(np.where(only, end, self.original) for end in self.box))
         self.queries = np.zeros(len(self.rows), np.int64)
         self._allowance = max_queries * (wanted & (self.box.upper > self.box.lower).any(axis=1))
 

@@ -1,56 +1,55 @@
-"""A policy from a profile, tied to the columns and the training values of one table."""
+"""A policy, tied to the columns and the training values of one table."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Literal
 
-import numpy as np
-import polars as pl
+from hedgerow.flows.meanings import OUTCOME
+from hedgerow.flows.quantities import Quantity
+from hedgerow.threat.formula import Formula, Trend, trend_of
+from hedgerow.threat.layout import Layout
 
-from hedgerow.core.errors import InputError, listed
-from hedgerow.core.options import option
-from hedgerow.core.validation import read_toml, validated
-from hedgerow.flows.dataset import Flows
-from hedgerow.flows.layout import matching
-from hedgerow.flows.profile import Change, PolicySpec
-from hedgerow.flows.values import Kind
-from hedgerow.readers.names import by_key, column_key
-from hedgerow.threat.formula import Formula, Trend, columns_of, parse, trend_of
-
-PolicyName = str | os.PathLike[str]  # a built-in policy, or a TOML file
 UNBOUNDED = 1e30  # a budget past any value in a table, which JSON can still hold
-DEFAULT_BUDGETS = {
-    "range": (0.001, 0.01, 0.05, 0.2, 0.5, 0.8),
-    "relative": (0.1, 1.0, 10.0, UNBOUNDED),
-}
-_FLOORS = {"s": 0.1, "ms": 100.0, "us": 100_000.0, "bytes": 100.0, "packets": 1.0}
 
 
 @dataclass(frozen=True)
 class Mutable:
-    """A column that the sender sets. A relative budget is a multiple of max(|value|, floor)."""
+    """A value that the sender sets: a column, or one of the totals in `threat/conversation.py`.
+
+    A budget is a share of the range, or a multiple of max(|value|, floor) if the scale is
+    relative. On the scale "any", every budget above 0 allows the whole range.
+    """
 
     name: str
-    up_only: bool
+    scale: Literal["range", "relative", "any"]
     low: float
     high: float
-    capped: bool  # the profile gave the bounds, so they hold for relative budgets too
-    floor: float
-    deviation: float
-    whole: bool
-    unit: str
+    up_only: bool = False
+    capped: bool = True  # or else a relative budget may pass `high`
+    open_ended: bool = False  # attacks keep within the bounds, but proofs go past them
+    floor: float = 1.0
+    deviation: float = 0.0
+    whole: bool = False
+    unit: str = ""
+    action: str = ""
+    choices: tuple[str, ...] = ()  # for a category: 0 keeps it, and 1 takes the first of these
 
 
 @dataclass(frozen=True)
 class Follower:
-    """A column that moves when the sender's do. With no formula, proofs leave it free."""
+    """A numeric column that moves when the sender acts."""
 
     name: str
-    formula: Formula | None
-    only_rises: bool
-    whole: bool
-    signed: bool
+    formula: Formula | None = None
+    trend: Trend = Trend.EITHER  # all that proofs know of it, unless its formula is exact
+    is_estimate: bool = False  # attacks use its formula, and proofs do not
+    is_metered: bool = False  # a meter computes it by this formula, and rounds it
+    whole: bool = False
+    signed: bool = False
+
+    @property
+    def exact_formula(self) -> Formula | None:
+        return None if self.is_estimate else self.formula
 
 
 @dataclass(frozen=True)
@@ -61,118 +60,67 @@ class Policy:
     budgets: tuple[float, ...]
     mutable: tuple[Mutable, ...]
     followers: tuple[Follower, ...]
-    absent: tuple[str, ...]  # mutable columns that the table lacks
+    fixed: tuple[str, ...]  # the features that a proof assumes no change to
+    absent: tuple[str, ...] = ()  # mutable columns that the table lacks
+    # The rest is for a policy of actions, which works on the columns' meanings.
+    actions: frozenset[str] = frozenset()
+    layout: Layout | None = None
+    free_categories: tuple[str, ...] = ()  # attacks leave them alone, and proofs do not
+    seen_states: frozenset[str] = frozenset()  # in training, as they are spelt there
+    invariants: Mapping[Quantity, Trend] = field(default_factory=dict)
+
+    @property
+    def is_provable(self) -> bool:
+        """Pieces of a flow are other flows, of which a proof says nothing."""
+        return "split" not in self.actions
 
 
 def trends(policies: Sequence[Policy]) -> dict[str, Trend]:
     """How each column can move for a sender who combines all of these policies."""
+    policies = [policy for policy in policies if policy.is_provable]
     moves: dict[str, Trend] = {}
-    for column in (column for policy in policies for column in policy.mutable):
-        own = Trend.UP if column.up_only else Trend.EITHER
-        moves[column.name] = moves.get(column.name, Trend.FIXED) | own
+
+    def add(name: str, trend: Trend) -> None:
+        moves[name] = moves.get(name, Trend.FIXED) | trend
+
+    for policy in policies:
+        for column in policy.mutable:
+            add(column.name, Trend.UP if column.up_only else Trend.EITHER)
+        for name in policy.free_categories:
+            add(name, Trend.EITHER)
+        if policy.layout and policy.layout.state and "close" in policy.actions:
+            add(policy.layout.state, Trend.EITHER)
     for _ in policies:  # once for each, as one policy's follower may feed another's formula
         for follower in (follower for policy in policies for follower in policy.followers):
-            own = Trend.UP if follower.only_rises else Trend.EITHER
-            if follower.formula is not None:
-                own = trend_of(follower.formula, moves)
-            moves[follower.name] = moves.get(follower.name, Trend.FIXED) | own
+            formula = follower.exact_formula
+            add(follower.name, follower.trend if formula is None else trend_of(formula, moves))
     return moves
 
 
-def choose_policies(flows: Flows, asked: Sequence[PolicyName]) -> dict[str, PolicySpec]:
-    """The policies named, as built-in names or TOML files; or all of the profile's."""
-    profile, chosen = flows.profile, {}
-    for name in map(str, asked):
-        if name in profile.policies:
-            chosen[name] = profile.policies[name]
-        elif (path := Path(name)).is_file():
-            chosen[path.stem] = validated(PolicySpec, read_toml(path), path.name)
-        else:
-            have = ", ".join(profile.policies) or f"none; see {option('mutable')}"
-            raise InputError(
-                f"{listed([name])} is neither a policy file nor a policy for this table ({have})."
-            )
-    numbers = [name for name, kind in flows.features.items() if kind == "number"]
-    for name, spec in chosen.items():
-        if not matching(spec.change, numbers):
-            raise InputError(f"The policy {listed([name])} changes none of this table's numbers.")
-    return chosen if asked else dict(profile.policies)
+def quantity_trend(quantity: Quantity, policies: Sequence[Policy]) -> Trend:
+    """A policy of actions knows its own invariants. Under any other, the columns decide."""
+    provable = [policy for policy in policies if policy.is_provable]
+    if quantity.name == OUTCOME:
+        moves = trends([policy for policy in provable if not policy.actions])
+        return Trend.EITHER if any(map(moves.get, quantity.columns)) else Trend.FIXED
+    trend = Trend.FIXED
+    for policy in (policy for policy in provable if quantity in policy.invariants):
+        trend |= policy.invariants[quantity]
+    moves = trends([policy for policy in provable if quantity not in policy.invariants])
+    for name, weight in quantity.weights:
+        own = moves.get(name, Trend.FIXED)
+        trend |= own if weight > 0 else own.reversed()
+    if quantity.condition and moves.get(quantity.condition.column):
+        return Trend.EITHER
+    return trend
 
 
-def _is_whole(values: pl.Series, unit: str) -> bool:
-    return unit != "s" and bool((values == values.round()).all())
+def left_alone(policy: Policy) -> list[str]:
+    """The numeric columns that can move, though attacks do not know by how much."""
+    layout = policy.layout
 
+    def is_metered(name: str) -> bool:
+        one = layout.meanings.get(name) if layout and layout.physical else None
+        return bool(one and (one.is_total or one.statistic in ("min", "max", "std", "variance")))
 
-def _mutable(values: pl.Series, change: Change, unit: str) -> Mutable:
-    known = values.drop_nulls().to_numpy() if values.null_count() < len(values) else np.zeros(1)
-    low, high = change.bounds or (float(known.min()), float(known.max()))
-    positive = np.abs(known[known != 0])
-    usual = float(np.median(positive)) if len(positive) else 1.0
-    return Mutable(
-        name=values.name,
-        up_only=change.direction == "up",
-        low=low,
-        high=high,
-        capped=change.bounds is not None,
-        floor=change.floor or _FLOORS.get(unit, usual),
-        deviation=float(np.clip(known, -1e150, 1e150).std()),
-        whole=_is_whole(values, unit),
-        unit=unit,
-    )
-
-
-def _followers(
-    spec: PolicySpec, frame: pl.DataFrame, numbers: dict[str, str], units: Mapping[str, str]
-) -> tuple[Follower, ...]:
-    set_directly = {numbers[key] for key in map(column_key, spec.change) if key in numbers}
-    rules = {
-        numbers[column_key(n)]: rule for n, rule in spec.follow.items() if column_key(n) in numbers
-    }
-    pending = set(rules) - set_directly
-    moved, followers = set(set_directly), []
-    for name in (name for name in rules if name not in set_directly):
-        try:
-            formula = None if rules[name] in ("free", "rises") else parse(rules[name], numbers)
-        except KeyError:
-            formula = None  # the table lacks one of its terms
-        if formula is not None and (early := columns_of(formula) & pending):
-            raise InputError(f"The formula for {listed([name])} must come after {listed(early)}.")
-        pending.remove(name)
-        if formula is None or columns_of(formula) & moved:
-            moved.add(name)
-            whole = _is_whole(frame[name], units.get(column_key(name), ""))
-            signed = bool((frame[name] < 0).any())
-            followers.append(Follower(name, formula, rules[name] == "rises", whole, signed))
-    return tuple(followers)
-
-
-def bind_policies(
-    specs: Mapping[str, PolicySpec],
-    training: pl.DataFrame,
-    kinds: Mapping[str, Kind],
-    units: Mapping[str, str],
-) -> list[Policy]:
-    """Those policies that have a mutable column among the table's numeric features."""
-    numbers = by_key(name for name, kind in kinds.items() if kind == "number")
-    units = {column_key(name): unit for name, unit in units.items()}
-    policies = []
-    for name, spec in specs.items():
-        changes = {column_key(column): change for column, change in spec.change.items()}
-        mutable = tuple(
-            _mutable(training[numbers[key]], change, units.get(key, ""))
-            for key, change in changes.items()
-            if key in numbers
-        )
-        if mutable:
-            policies.append(
-                Policy(
-                    name=name,
-                    about=spec.about,
-                    relative=spec.scale == "relative",
-                    budgets=tuple(sorted(set(spec.budgets or DEFAULT_BUDGETS[spec.scale]))),
-                    mutable=mutable,
-                    followers=_followers(spec, training, numbers, units),
-                    absent=tuple(one for one in spec.change if column_key(one) not in numbers),
-                )
-            )
-    return policies
+    return [f.name for f in policy.followers if f.formula is None and not is_metered(f.name)]

@@ -1,31 +1,27 @@
 """How many detected attacks can slip past under each policy, bracketed from both sides."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from hedgerow.auditing.findings import ClassName, Details, Findings
+from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
+from hedgerow.auditing.stages.evasion_examples import Evasion, cheapest_examples
 from hedgerow.auditing.stages.metrics import wilson_interval
 from hedgerow.core.arrays import Floats
 from hedgerow.core.validation import StrictModel
-from hedgerow.flows.rows import Rows
+from hedgerow.flows.profile import ACTIONS
 from hedgerow.threat.attacks.registry import ATTACKS
 from hedgerow.threat.bracket import Bracket, BudgetResult, attack_once, bracket, usable_heads
+from hedgerow.threat.certifier import CertifiableHead
+from hedgerow.threat.cheapest import single_actions
 from hedgerow.threat.cohort import Cohort
+from hedgerow.threat.cohorts import cohort_of
 from hedgerow.threat.oracle import MAX_QUERIES, Oracle, Target
-from hedgerow.threat.proof import CertifiableHead
-from hedgerow.threat.wording import change_in_words, smallest_changes
 
-_EXAMPLES, _POOL = 3, 24
+_TRIED_ALONE = 300
 _BENIGN_DONORS = 2_000
 _QUERY_STEPS = (1, 2, 4, 8, 16, 32, 64, MAX_QUERIES)
-
-
-class Evasion(Details):
-    class_name: ClassName
-    change: str
-    columns: dict[str, tuple[float, float]]  # before and after
-    score_before: float
-    score_after: float
 
 
 class QueryCurves(StrictModel):
@@ -39,6 +35,7 @@ class PolicyEvasions(Details):
     valid: int
     examples: list[Evasion]
     by_queries: QueryCurves
+    enough_alone: dict[str, float] | None = None  # by action, the commonest first
 
 
 class EvasionDetails(Details):
@@ -59,39 +56,28 @@ def _rates(result: BudgetResult, recall: float) -> dict[str, float]:
     return rates | {"queries": result.queries, "rejected": result.rejected}
 
 
-def _examples(cohort: Cohort, target: Target, found: Bracket, flows: Rows) -> list[Evasion]:
-    """Real evasions of confident alerts: at small budgets, in few columns, of several classes."""
-    budgets_evaded = np.sum([result.evaded for result in found.results], axis=0)
-    if not len(evaded := np.flatnonzero(budgets_evaded)):
-        return []
-    scores = target.judge(cohort.frame[evaded]).score
-    confident = evaded[scores >= np.median(scores)]
-    rows = confident[np.argsort(-budgets_evaded[confident], kind="stable")[:_POOL]]
-    values = smallest_changes(cohort, target, rows, found.values[rows])
-    order = np.argsort((np.abs(values - cohort.original[rows]) > 0).sum(axis=1), kind="stable")
-    firsts = np.sort(np.unique(flows.class_index[rows[order]], return_index=True)[1])
-    chosen = list(dict.fromkeys([*order[firsts], *order]))[:_EXAMPLES]
-    rows, values = rows[chosen], values[chosen]
-    before, after = (
-        target.judge(cohort.frame[rows]).score,
-        target.judge(cohort.flows(rows, values)).score,
-    )
-    return [
-        Evasion(
-            class_name=flows.classes.names[flows.class_index[row]],
-            change=change_in_words(cohort.policy, cohort.original[row], values[index]),
-            columns={
-                name: (float(old), float(new))
-                for name, old, new in zip(
-                    cohort.names, cohort.original[row], values[index], strict=True
-                )
-                if abs(new - old) > 0
-            },
-            score_before=float(before[index]),
-            score_after=float(after[index]),
-        )
-        for index, row in enumerate(rows)
-    ]
+def _enough_alone(
+    case: StageInput, cohort: Cohort, found: Bracket, benign: Floats
+) -> dict[str, float]:
+    """For each action, the share of a sample of the attacked flows that it gets past by itself."""
+    if cohort.policy.actions != set(ACTIONS):
+        return {}
+    sample = found.results[-1].evaded[:_TRIED_ALONE]
+    if not len(rows := np.flatnonzero(sample)):
+        return {}
+    searches = single_actions(cohort, case.model, rows, benign, case.rng("single actions"))
+    shares = {action: float(one.evaded.sum() / len(sample)) for action, one in searches.items()}
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+
+
+def _hints(cohort: Cohort, earlier: Sequence[tuple[Cohort, Bracket]]) -> Iterator[Floats]:
+    """An evasion that takes some of a policy's actions is one under that policy too."""
+    for other, found in earlier:
+        if other.policy.actions and other.policy.actions < cohort.policy.actions:
+            values = cohort.original.copy()
+            for name, column in zip(other.names, found.values.T, strict=True):
+                values[:, cohort.names.index(name)] = column
+            yield values
 
 
 def _by_queries(
@@ -158,10 +144,11 @@ def assess_evasion(case: StageInput) -> Findings:
         for h in reversed(model.heads)
         if (view := h.scorer.tree_view())
     ]
+    earlier: list[tuple[Cohort, Bracket]] = []
     for policy in case.job.policies:
-        cohort = Cohort(policy, flows.frame)
-        benign, usable = donors.select(cohort.names).to_numpy(), usable_heads(cohort, heads)
-        if len(usable) < len(heads):
+        cohort = cohort_of(policy, flows.frame)
+        benign, usable = cohort.values_of(donors), usable_heads(cohort, heads)
+        if len(usable) < len(heads) and policy.is_provable:
             findings.notes.append(
                 f"No proof under '{policy.name}': its pipeline reshapes a column that moves."
             )
@@ -172,13 +159,16 @@ def assess_evasion(case: StageInput) -> Findings:
             benign,
             case.effort.attack_seeds,
             case.rng("evasion", policy.name),
+            list(_hints(cohort, earlier)),
         )
+        earlier.append((cohort, found))
         for result in found.results:
             findings.add(_rates(result, len(eligible) / len(attacks)), policy.name, result.budget)
         details.policies[policy.name] = PolicyEvasions(
             valid=int(found.results[-1].evaded.sum()),
-            examples=_examples(cohort, model, found, flows),
+            examples=cheapest_examples(cohort, model, found, flows),
             by_queries=_by_queries(case, cohort, model, found, benign),
+            enough_alone=_enough_alone(case, cohort, found, benign) or None,
         )
-        findings.notes += _warnings(policy.name, found)
+        findings.notes += _warnings(policy.name, found) if policy.is_provable else []
     return findings

@@ -5,10 +5,17 @@ import numpy as np
 from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.metrics import decision_metrics
-from hedgerow.threat.cohort import Cohort
+from hedgerow.flows.profile import ACTIONS
+from hedgerow.threat.cohorts import cohort_of
+from hedgerow.threat.policy import Policy
 
 SIGMAS = (0.0, 0.2, 0.5, 1.0)
 _REPORTED = ("f1", "fpr", "fnr", "mcc")
+
+
+def has_noise(policy: Policy) -> bool:
+    """`sender` only joins other policies, and noise cuts no flow into pieces."""
+    return policy.is_provable and policy.actions != set(ACTIONS)
 
 
 class NoiseDetails(Details):
@@ -21,8 +28,8 @@ def assess_noise(case: StageInput) -> Findings:
     rows = case.sample(case.test, case.effort.noise_rows, "noise rows")
     model = case.model
     clean = decision_metrics(rows.attack, model.judge(rows.frame).alert)
-    for policy in case.job.policies:
-        cohort, rng = Cohort(policy, rows.frame), case.rng("noise", policy.name)
+    for policy in filter(has_noise, case.job.policies):
+        cohort, rng = cohort_of(policy, rows.frame), case.rng("noise", policy.name)
         findings.add({name: clean[name] for name in _REPORTED}, policy.name, SIGMAS[0])
         for sigma in SIGMAS[1:]:
             runs = [

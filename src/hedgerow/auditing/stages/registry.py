@@ -4,7 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hedgerow.auditing.findings import Details, Findings
-from hedgerow.auditing.stages import attribution, clean, errors, evasion, noise, privacy, refits
+from hedgerow.auditing.stages import (
+    attribution,
+    clean,
+    errors,
+    evasion,
+    hosts,
+    noise,
+    privacy,
+    refits,
+)
 from hedgerow.auditing.stages.contract import StageInput
 
 
@@ -25,6 +34,7 @@ STAGES = {
     "attribution": Stage(attribution.assess_attribution, attribution.AttributionDetails),
     "noise": Stage(noise.assess_noise, noise.NoiseDetails, cost=1.5),
     "evasion": Stage(evasion.assess_evasion, evasion.EvasionDetails, cost=8.0),
+    "hosts": Stage(hosts.assess_hosts, hosts.HostDetails),
     "shortcut": Stage(refits.assess_shortcut),
 }
 

@@ -6,7 +6,7 @@ from hedgerow.core.quantities import number
 from hedgerow.report.cells import Cell, Number, Table, View
 from hedgerow.report.tables import performance, privacy, stress
 
-_LAID_OUT = ("clean", "noise", "evasion", "attribution", "errors", "shortcut", "privacy")
+_LAID_OUT = ("clean", "noise", "evasion", "attribution", "errors", "shortcut", "privacy", "hosts")
 
 
 def _other_stage_tables(view: View) -> Iterator[Table]:
@@ -40,12 +40,13 @@ def all_tables(view: View) -> dict[str, Table]:
         *stress.policy_tables(view),
         stress.coverage_table(view),
         stress.still_caught_table(view),
+        stress.single_action_table(view),
+        stress.host_table(view),
         *privacy.privacy_tables(view),
         *_other_stage_tables(view),
     ]
     for index, policy in enumerate(view.policies, 1):
-        tables += [
-            stress.noise_table(view, index, policy),
-            stress.evasion_table(view, index, policy),
-        ]
+        if policy.noise:
+            tables.append(stress.noise_table(view, index, policy))
+        tables.append(stress.evasion_table(view, index, policy))
     return {table.key: table for table in tables if table.rows}

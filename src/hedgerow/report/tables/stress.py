@@ -5,18 +5,27 @@ from dataclasses import replace
 
 from hedgerow.auditing.facts import PolicyFacts
 from hedgerow.auditing.stages.evasion import EvasionDetails
+from hedgerow.auditing.stages.hosts import HostDetails
+from hedgerow.auditing.stages.noise import SIGMAS
 from hedgerow.core.quantities import percent
 from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, Shown, Table, View, decimals, whole
 from hedgerow.report.tables.measures import FNR, FPR
+from hedgerow.threat.wording import ACTION_NAMES
+
+
+def assumed_fixed(policy: PolicyFacts) -> str:
+    if policy.assumed_fixed is None:
+        return f"{policy.protected} columns"
+    return ", ".join(policy.assumed_fixed) or "no column"
 
 
 def policy_tables(view: View) -> Iterator[Table]:
     yield Table(
         "3b-policies",
         "Table 3(b). What a sender may change",
-        "↑ means up only. Attacks leave the columns without a formula as they are; proofs let "
-        "them take any value.",
-        ["Policy", "Sets", "Recomputed", "No formula", "Protected"],
+        "↑ means up only. Attacks leave the columns without a formula as they are, and proofs let "
+        "them move.",
+        ["Policy", "Sets", "Recomputed", "No formula", "Assumed fixed"],
         [
             [
                 policy.name,
@@ -25,7 +34,7 @@ def policy_tables(view: View) -> Iterator[Table]:
                     ", ".join(columns) or NOT_ASSESSED
                     for columns in (policy.recomputed, policy.free_in_proofs)
                 ),
-                Number(policy.protected, whole),
+                assumed_fixed(policy),
             ]
             for policy in view.policies
         ],
@@ -126,6 +135,9 @@ def evasion_table(view: View, index: int, policy: PolicyFacts) -> Table:
         rows += [[one, "Algorithm 1", *paper], [one, "all attacks", *every]]
     caption = (
         f"{policy.about} Share of detected attacks that evade; ≤ gives the proved upper bound."
+        f" Assumed fixed: {assumed_fixed(policy)}."
+        if policy.provable
+        else f"{policy.about} Share of detected attacks that evade. No proof covers this."
     )
     return Table(
         f"5b-evasion-{index}",
@@ -145,14 +157,14 @@ def still_caught_table(view: View) -> Table:
                 view.number(name, "evasion", metric, percent, at)
                 for metric in ("asr_sampling_low", "asr_sampling_high", "recall", "recall_proved")
             )
-            noisy = view.number(name, "noise", "fpr", percent, (at[0], policy.noise[-1].level))
+            noisy = view.number(name, "noise", "fpr", percent, (at[0], SIGMAS[-1]))
             price = [view.number(name, "clean", metric) for metric in ("f1", "f1_rows")]
             rows.append([name, at[0], *caught, f"{low} to {high}", *price, noisy])
     return Table(
         "still-caught",
         "Attacks still caught, and the price",
         "At each policy's largest budget, as a share of all test attacks. The interval is the "
-        "95% sampling interval of the share evaded.",
+        "95% sampling interval of the share evaded. Table 3(b) lists what proofs assume fixed.",
         [
             "Detector",
             "Policy",
@@ -164,4 +176,45 @@ def still_caught_table(view: View) -> Table:
             "FPR under noise",
         ],
         rows,
+    )
+
+
+def single_action_table(view: View) -> Table:
+    found = {
+        name: one.enough_alone
+        for name, details in view.each(EvasionDetails).items()
+        for one in details.policies.values()
+        if one.enough_alone
+    }
+    actions = [one for one in ACTION_NAMES if any(one in shares for shares in found.values())]
+    return Table(
+        "single-actions",
+        "Which single action is enough",
+        "The share of detected attacks that a short search gets past with that action and no "
+        "other, for the first seed.",
+        ["Detector", *(ACTION_NAMES[one].capitalize() for one in actions)],
+        [
+            [name, *(Number(shares.get(one), percent) for one in actions)]
+            for name, shares in found.items()
+        ],
+    )
+
+
+def host_table(view: View) -> Table:
+    named = next((one.columns for one in view.each(HostDetails).values()), [])
+    cells = [
+        (f"{title}, {whose} hosts", f"{metric}_{whose}_hosts", shown)
+        for title, metric, shown in (FPR, FNR)
+        for whose in ("own", "other")
+    ]
+    return Table(
+        "hosts",
+        "Reliance on the capture's hosts",
+        f"These columns describe the host that answers: {', '.join(named)}. Each in turn was "
+        "given the values of other hosts, and the worst rate is shown.",
+        ["Detector", *(title for title, *_ in cells)],
+        [
+            [name, *(view.number(name, "hosts", metric, shown) for _, metric, shown in cells)]
+            for name in view.having("hosts")
+        ],
     )
