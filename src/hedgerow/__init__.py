@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from hedgerow.core import forks  # noqa: F401 (it notes which process imported it)
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import show_progress
 from hedgerow.version import __version__

@@ -23,10 +23,12 @@ def read_flows(
     benign: object = (),
     mutable: str | Sequence[str] = (),
     keep_identifiers: bool = False,
+    names: Name | Sequence[str] = (),
 ) -> Flows:
     """Flows from a path, a glob, a folder, a list of those, or a Polars or pandas frame.
 
     The options are those of the command line. `benign` is one label value or a list.
+    `names` names the columns of files that have no header.
 
     >>> flows = hedgerow.read_flows("flows.csv", label="label", benign="Benign")
     >>> len(flows), flows.features["duration"]
@@ -39,6 +41,7 @@ def read_flows(
         benign=benign,
         mutable=mutable,
         keep_identifiers=keep_identifiers,
+        names=names,
     )
 
 

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.census import take_census
-from hedgerow.flows.values import as_seconds
+from hedgerow.flows.times import as_seconds
 from hedgerow.readers import streams
 from hedgerow.readers.delimited import read_delimited
 

@@ -11,7 +11,7 @@ import pytest
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.sharing.records import trace_alerts
+from hedgerow.sharing.tracing import trace_alerts
 
 VERDICT = ["score", "alert", "class"]
 
@@ -119,7 +119,7 @@ def test_the_map_only_grows_even_after_a_torn_write(private, farm, tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     elsewhere = private.encode(farm[400:600])
     scores = private.score(pl.concat([first, second, elsewhere]))
-    traced = trace_alerts(hedgerow.read_flows(scores), path)
+    traced = pl.concat(trace_alerts(hedgerow.read_flows(scores), path))
     alerts = scores["alert"][:400].arg_true()
     assert traced["uid"].to_list() == farm["uid"].gather(alerts).to_list() != []
     assert traced["row"].to_list() == (alerts % 200 + 1).to_list()

@@ -57,9 +57,7 @@ def trace(
     """Map the alerts on shared codes back to the farm's own flows."""
     from hedgerow.api import read_flows
     from hedgerow.flows.writing import write_frames
-    from hedgerow.sharing.records import trace_alerts
+    from hedgerow.sharing.tracing import trace_alerts
 
     source = read_flows(scores)
-    write_frames(
-        [trace_alerts(source, record_map)], out, "trace", [record_map, *source.table.paths]
-    )
+    write_frames(trace_alerts(source, record_map), out, "trace", [record_map, *source.table.paths])

@@ -12,7 +12,7 @@ from hedgerow.core.progress import log
 @options.reads_flows
 def flows(
     capture: Annotated[
-        list[str], Argument(metavar="CAPTURE...", help="pcap or pcapng files, or flow logs.")
+        list[str], Argument(metavar="CAPTURE...", help="Captures, logs or flow exports.")
     ],
     reading: options.Reading,
     out: Annotated[
@@ -20,7 +20,7 @@ def flows(
         Option(metavar="FILE", help="CSV, TSV, JSON lines or Parquet. Default: CSV on stdout."),
     ] = None,
 ) -> None:
-    """Turn packets, or a Zeek or Suricata log, into a table of the portable columns."""
+    """Turn packets, a log or a flow export into a table of the portable columns."""
     from hedgerow.flows.portable import portable_tables
     from hedgerow.flows.writing import write_frames
 

@@ -62,6 +62,10 @@ class Reading:
     keep_identifiers: Annotated[
         bool, Option("--keep-identifiers", help="Learn from addresses, ports and times too.")
     ] = False
+    names: Annotated[
+        str | None,
+        Option(metavar="A,B,...|FILE", help="The columns' names, for a file that has no header."),
+    ] = None
 
     def read(self, paths: list[str]) -> "Flows":
         from hedgerow.api import read_flows
@@ -73,6 +77,7 @@ class Reading:
             benign=self.benign or (),
             mutable=self.mutable or (),
             keep_identifiers=self.keep_identifiers,
+            names=self.names or (),
         )
 
 

@@ -90,6 +90,7 @@ def watch(
         state=state,
         allow=allow,
         profile=reading.profile,
+        names=reading.names or (),
         local_net=local_net or (),
         close_after=close_after,
         interim=interim,

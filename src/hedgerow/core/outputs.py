@@ -131,11 +131,11 @@ class Output:
         self.vouch_for(self.path)
 
     @contextmanager
-    def writing(self) -> Iterator[IO[bytes]]:
+    def writing(self, *, private: bool = False) -> Iterator[IO[bytes]]:
         """A stream that replaces the file. Any other file must already hold the same bytes."""
         self.require_apart_from(())
         with (
-            replacing(self.path, before_swap=self._before_swap)
+            replacing(self.path, before_swap=self._before_swap, private=private)
             if self.is_own()
             else self._comparing()
         ) as stream:

@@ -36,7 +36,7 @@ def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
     adds_predictor = needs_predictor and job.predicts_classes and scorer.stored_as
     return FlowModel(
         name=name,
-        input_schema=job.schema,
+        input_schema=job.schema.summarising(fit.frame),
         layers=within_false_alarms(job.roles, heads, job.settings.max_fpr),
         class_names=fit.classes.names,
         benign_classes=fit.classes.benign,

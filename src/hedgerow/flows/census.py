@@ -9,8 +9,10 @@ import polars as pl
 from hedgerow.core.arrays import Ints
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
+from hedgerow.core.progress import log
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.labels import NO_CLASS, Labelling, LabelTally
+from hedgerow.flows.private_text import withheld
 from hedgerow.flows.rows import Rows, group_numbers
 from hedgerow.flows.values import Kind
 from hedgerow.readers.names import folded
@@ -123,8 +125,15 @@ def take_census(
     parts: list[_DistinctRows] = []
     ledger: list[pl.DataFrame] = []
     sampler = _Sampler()
+    # A rare or late cell must not carry an address or a path into a model's categories.
+    categories = [n for n, kind in features.items() if kind == "category"]
+    categories = (
+        [] if flows.keep_identifiers else [n for n in categories if n not in flows.identifiers]
+    )
+    private: dict[str, None] = {}
     for batch in flows.batches():
-        frame = flows.typed(batch, kinds)
+        frame, found = withheld(flows.typed(batch, kinds), categories)
+        private.update(dict.fromkeys(found))
         label = tally.add(batch.columns(flows.label_rule.columns))
         keys = pl.DataFrame(
             {"feature_hash": feature_hashes(frame.select(list(features))), "label": label}
@@ -138,6 +147,11 @@ def take_census(
         sampler.add(frame.hstack(batch.columns(others).cast(pl.String)) if others else frame, label)
         if sum(part.keys.height for part in parts) > 1.25 * cap:
             parts = [_joined(parts).thinned(cap)]
+    if private:
+        log.warning(
+            f"Addresses, host names or paths in {listed(private)} were read as missing, so that "
+            f"no model holds them; {option('keep_identifiers', True)} keeps them."
+        )
     entries = _joined(parts)
     del parts
     if entries.keys.height > cap:

@@ -9,10 +9,13 @@ from typing import Any
 import polars as pl
 
 from hedgerow.core.errors import InputError, listed
+from hedgerow.core.forks import require_working_threads
 from hedgerow.core.options import option
 from hedgerow.flows import guess
 from hedgerow.flows.aliases import aliased, respelt
 from hedgerow.flows.derive import with_derived
+from hedgerow.flows.exporters import with_portable
+from hedgerow.flows.file_classes import FileLabels
 from hedgerow.flows.guess_policies import guess_policies, guess_units
 from hedgerow.flows.labels import LabelRule
 from hedgerow.flows.layout import (
@@ -24,18 +27,27 @@ from hedgerow.flows.layout import (
     require_column,
 )
 from hedgerow.flows.profile import Change, PolicySpec, Profile, load_profile, recognise
+from hedgerow.flows.protocols import as_portable
+from hedgerow.flows.tidying import as_conversations
 from hedgerow.flows.values import Kind, typed
 from hedgerow.readers.batch import Batch
+from hedgerow.readers.headerless import Names, given_names
 from hedgerow.readers.names import column_key
 from hedgerow.readers.table import BatchSource
+from hedgerow.readers.typed import is_frame
 
 
 def adapted(batch: Batch, profile: Profile) -> Batch:
     """The batch with columns that go by an alias under the profile's names, and derived ones."""
+    is_portable = "coarse_state" in profile.derive
+    batch = with_portable(batch) if is_portable else batch
     renames = aliased(batch.frame.columns, profile)
     if not renames and not profile.derive:
         return batch
-    return replace(batch, frame=with_derived(batch.frame.rename(renames), profile.derive))
+    frame = with_derived(batch.frame.rename(renames), profile.derive)
+    for name in matching(["proto"], frame.columns) if is_portable else ():
+        frame = frame.with_columns(as_portable(frame[name], keep_other_names=True))
+    return replace(batch, frame=frame)
 
 
 class Flows:
@@ -53,16 +65,18 @@ class Flows:
         benign: object = (),
         mutable: str | Sequence[str] = (),
         keep_identifiers: bool = False,
+        names: Names = (),
     ) -> None:
-        self.table = source if isinstance(source, BatchSource) else BatchSource(source)
+        self.header = given_names(names)
+        if not isinstance(source, BatchSource):
+            source = BatchSource(source, self.header, as_conversations)
+        self.table: BatchSource = source
         self.has_given_profile = profile is not None
         if not isinstance(profile, Profile):
-            names = self.table.first.frame.columns
-            found = (
-                load_profile(profile) if profile else recognise(names) or Profile(name="inferred")
-            )
+            own = self.table.first.frame.columns
+            found = load_profile(profile) if profile else recognise(own) or Profile(name="inferred")
             # `only` fixes the columns for every source. Otherwise users' own names are kept.
-            profile = found if found.only else respelt(found, aliased(names, found))
+            profile = found if found.only else respelt(found, aliased(own, found))
         self.base_profile = profile
         self.first = adapted(self.table.first, profile)
         self.label = None
@@ -71,6 +85,8 @@ class Flows:
         self.benign = [str(v) for v in (benign if isinstance(benign, list | tuple) else [benign])]
         self.mutable = [mutable] if isinstance(mutable, str) else list(mutable)
         self.keep_identifiers = keep_identifiers
+        self._file_labels = FileLabels.of(self.table.files, self.first, profile, label, self.benign)
+        self.first = self._file_labels.added_to(self.first)
 
     def __len__(self) -> int:
         return sum(batch.frame.height for batch in self.table.batches())
@@ -81,7 +97,10 @@ class Flows:
     def alike(self, source: Any) -> "Flows":
         """Another table, read as this one is, except where it has options of its own."""
         if not isinstance(source, Flows):
-            return Flows(source, profile=self.base_profile, label=self.label, benign=self.benign)
+            names = () if is_frame(source) else self.header
+            return Flows(
+                source, profile=self.base_profile, label=self.label, benign=self.benign, names=names
+            )
         # A label column of its own has benign values of its own.
         labelled_alike = source.label is None or source.label == self.label
         return Flows(
@@ -96,7 +115,8 @@ class Flows:
             raise InputError(f"{listed(self.table.names, 3)} has a header but no rows.")
 
     def batches(self) -> Iterator[Batch]:
-        return (adapted(batch, self.base_profile) for batch in self.table.batches())
+        labelled = self._file_labels.added_to
+        return (labelled(adapted(batch, self.base_profile)) for batch in self.table.batches())
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -127,6 +147,7 @@ class Flows:
 
     @cached_property
     def label_rule(self) -> LabelRule:
+        self._file_labels.announce()
         return label_rule(self.columns, self.base_profile, self.label, self.benign)
 
     @cached_property
@@ -165,6 +186,7 @@ class Flows:
 
 
 def as_flows(source: Any) -> Flows:
+    require_working_threads()
     return source if isinstance(source, Flows) else Flows(source)
 
 

@@ -30,7 +30,7 @@ def history_columns(flows: Flows) -> list[str]:
     if missing := missing_endpoints(flows):
         raise InputError(
             f"{listed(flows.table.names, 3)} lacks {listed(missing)}, which novelty needs; "
-            "give it a Zeek or Suricata log or a capture, or map them by a profile's 'aliases'."
+            "give it a log, a flow export or a capture, or map them by a profile's 'aliases'."
         )
     present = available(flows.first)
     return [name for name in (*REQUIRED, *OPTIONAL) if name in present]

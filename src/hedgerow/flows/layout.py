@@ -9,7 +9,14 @@ import polars as pl
 
 from hedgerow.core.errors import InputError, listed
 from hedgerow.flows import guess
-from hedgerow.flows.labels import MAX_CLASSES, NO_CLASS, LabelRule, LabelTally, is_benign_word
+from hedgerow.flows.labels import (
+    MAX_CLASSES,
+    NO_CLASS,
+    LabelRule,
+    LabelTally,
+    is_benign_word,
+    reads_like_labels,
+)
 from hedgerow.flows.profile import Profile
 from hedgerow.flows.values import Kind, as_text, present
 from hedgerow.readers.batch import Batch
@@ -18,6 +25,13 @@ from hedgerow.readers.names import UNNAMED, by_key, column_key
 Role = Literal["feature", "identifier", "label", "ignored"]
 _SAMPLE_ROWS = 5_000
 _UNDECIDED = "it holds only zeros or gaps"
+# How a column came to be taken for a label or class.
+_LISTED = "a label or class column"
+_NAMED = "its name says that it is a label"
+_HOLDS_LABELS = "it holds values such as 'benign', or 'normal' and an attack"
+_NAMED_CLASS = "its name says that it is a class"
+_PERHAPS = "it may be a label"
+_OVER_LIMIT = f"its name says that it is a label, but it has over {MAX_CLASSES} values"
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class _Describer:
     def __call__(self, values: pl.Series, *, may_label: bool = True) -> Column:
         name = values.name
         if name in self.labels:
-            return Column(name, "label", "category", "a label or class column")
+            return Column(name, "label", "category", _LISTED)
         if why := self.ignored.get(column_key(name)):
             return Column(name, "ignored", "category", why)
         if name in self.declared and name not in self.identifiers:
@@ -90,12 +104,18 @@ class _Describer:
     def _why_label(self, name: str, text: pl.Series, role: Role, kind: Kind) -> str | None:
         values = text.unique()
         fractions = kind == "number" and values.str.contains(r"[.,]\d*[1-9]").any()
-        if len(values) > MAX_CLASSES or fractions:
+        if fractions:
             return None
-        if guess.named_like_label(name) or guess.named_like_class(name):
-            return "its name says that it is a label or class"
-        if role == "feature" and not self.labels and any(map(is_benign_word, values)):
-            return "it holds a value such as 'benign' or 'normal'"
+        if len(values) > MAX_CLASSES:
+            return _OVER_LIMIT if guess.surely_named_label(name) else None
+        has_benign = any(map(is_benign_word, values))
+        if guess.named_like_label(name):
+            return _PERHAPS if guess.named_like_opinion(name) else _NAMED
+        if guess.named_like_class(name):
+            return _HOLDS_LABELS if has_benign else _NAMED if name.lower() == "y" else _NAMED_CLASS
+        if role == "feature" and not self.labels and has_benign:
+            is_clear = reads_like_labels(values) and not guess.named_like_opinion(name)
+            return _HOLDS_LABELS if is_clear else _PERHAPS
         return None
 
     def _guess(
@@ -109,6 +129,8 @@ class _Describer:
             return "ignored", "it holds lists or records"
         if why := guess.why_identifier(name, text, kind):
             return "identifier", why
+        if dtype == pl.String and (why := guess.why_payload(name, text)):
+            return "ignored", why
         if kind == "number":
             blank = text.is_empty() or (dtype == pl.String and text.str.contains(guess.ZERO).all())
             return "feature", _UNDECIDED if blank else "it holds numbers"
@@ -127,10 +149,16 @@ def label_rule(
 ) -> LabelRule:
     labelish = [column.name for column in columns if column.role == "label"]
     profiled = matching([label] if label else profile.labels, labelish)[:1]
-    candidates = profiled or [name for name in labelish if guess.named_like_label(name)] or labelish
+
+    def having(*reasons: str) -> list[str]:
+        return [one.name for one in columns if one.role == "label" and one.reason in reasons]
+
+    clear = profiled or having(_NAMED, _HOLDS_LABELS) or having(_LISTED) or having(_OVER_LIMIT)
+    candidates = clear or labelish
     classes = matching(profile.classes, labelish)[:1]
     if not profile.labels and not classes:
-        classes = [name for name in labelish if name not in profiled]
+        opinions = [name for name in labelish if guess.named_like_opinion(name)]
+        classes = [name for name in labelish if name not in profiled + opinions]
     known = {column_key(name): values for name, values in profile.labels.items()}
     listed_benign = known.get(column_key(profiled[0]), []) if profiled else []
     return LabelRule(
@@ -139,6 +167,7 @@ def label_rule(
         benign=tuple(benign or listed_benign),
         # A user's own profile lists its benign values as fully as --benign does.
         benign_is_complete=bool(benign) or bool(listed_benign and not profile.recognise),
+        is_doubtful=not (clear or benign),
     )
 
 

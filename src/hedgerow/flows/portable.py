@@ -9,9 +9,10 @@ import polars as pl
 from hedgerow.flows.dataset import Flows, adapted
 from hedgerow.flows.layout import matching
 from hedgerow.flows.profile import Profile, load_profile
-from hedgerow.flows.values import Kind, as_seconds, typed
+from hedgerow.flows.times import as_seconds
+from hedgerow.flows.values import Kind, typed
 from hedgerow.readers.batch import Batch
-from hedgerow.readers.conn import COUNTS, EARLIER, PORTABLE, PORTS
+from hedgerow.readers.conn import COUNTS, EARLIER, PORTABLE, PORTS, epoch_seconds
 
 _TEXTS = ("id.orig_h", "id.resp_h", "proto", "coarse_state")
 KINDS: dict[str, Kind] = {
@@ -41,15 +42,20 @@ def typed_portable(batch: Batch, names: Sequence[str]) -> pl.DataFrame:
     if "ts" in names and not cells["ts"].dtype.is_numeric():
         cells = cells.with_columns(ts=as_seconds(cells["ts"]))
     frame = typed(replace(batch, frame=cells), {name: KINDS[name] for name in names}, ["duration"])
-    return frame.with_columns(pl.col("proto").str.to_lowercase()) if "proto" in names else frame
+    return frame.with_columns(ts=epoch_seconds(pl.col("ts"))) if "ts" in names else frame
 
 
 def portable_tables(flows: Flows) -> Iterator[pl.DataFrame]:
     """Each batch's portable columns, then its labels. Times and addresses may be absent."""
     present = available(flows.first)
     names = [name for name in PORTABLE if name in present or name in portable_profile().only]
+    # A binetflow file does not say how many of its packets went each way.
+    has_sizes = {"orig_ip_bytes", "resp_ip_bytes"} <= set(present)
+    unknown = [name for name in COUNTS if name not in present and has_sizes]
     whole = [name for name in names if name in PORTS + COUNTS]
     labels = flows.label_rule.columns
     for batch in flows.batches():
-        table = portable(batch, names).with_columns(pl.col(whole).cast(pl.Int64, strict=False))
+        table = portable(batch, [name for name in names if name not in unknown])
+        table = table.with_columns(**dict.fromkeys(unknown, pl.lit(None))).select(names)
+        table = table.with_columns(pl.col(whole).cast(pl.Int64, strict=False))
         yield table.hstack(batch.columns(labels)) if labels else table

@@ -9,7 +9,7 @@ from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.flows.rows import Rows, group_numbers
-from hedgerow.flows.values import as_seconds
+from hedgerow.flows.times import as_seconds
 
 TEST_SHARE = 0.3
 VALIDATION_SHARE = 0.15

@@ -1,4 +1,4 @@
-"""Cells to numbers, categories and times. A cell that could mean two things is an error."""
+"""Cells to numbers and categories. A cell that could mean two things is an error."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal
@@ -16,14 +16,6 @@ _PLAIN_POINT = r"^[-+]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+)([eE][-+]?\d+)?$"
 _GROUPED_BY_COMMAS = r"^[-+]?\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d+)$"
 _SHOWS_POINT = f"{_PLAIN_POINT}|{_GROUPED_BY_COMMAS}"
 _SHOWS_COMMA = _SHOWS_POINT.replace(r"\.", "@").replace("(,", r"(\.").replace("@", ",")
-_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y"] + [
-    order.replace(" ", mark) + year
-    for year in ("%y", "%Y")
-    for order in ("%d %m ", "%m %d ")
-    for mark in "/.-"
-]
-_CLOCKS = ["T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", "T%H:%M:%S%.f", " %H:%M:%S%.f", " %H:%M"]
-_CLOCKS += [" %I:%M:%S %p", " %I:%M %p", ""]
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -69,7 +61,7 @@ def _decimal_mark(cells: Mapping[str, pl.Series], batch: Batch) -> str:
     return batch.origin.decimal_mark or "."
 
 
-def _parse_spelt(text: pl.Series, decimal_mark: str) -> pl.Series:
+def parse_spelt(text: pl.Series, decimal_mark: str) -> pl.Series:
     """Numbers with padding, grouping, a decimal comma or in hexadecimal; null for the rest."""
     text = _tidied(text).str.to_lowercase().str.replace("∞", "inf", literal=True)
     group = "." if decimal_mark == "," else ","
@@ -85,7 +77,7 @@ def share_of_numbers(text: pl.Series) -> float:
     """How many of these present cells are numbers, under either decimal mark."""
     parsed = text.cast(pl.Float64, strict=False)
     if parsed.has_nulls():
-        parsed = _parse_spelt(text, ".").fill_null(_parse_spelt(text, ","))
+        parsed = parse_spelt(text, ".").fill_null(parse_spelt(text, ","))
     return 1 - parsed.null_count() / max(len(text), 1)
 
 
@@ -122,7 +114,7 @@ def _numbers(cells: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     if mark == ",":  # then a point groups thousands, and the plain cast misread it
         spelt = [name for name in texts if name in spelt or texts[name].str.contains(r"\.").any()]
     for name in spelt:
-        numbers = numbers.with_columns(_parse_spelt(texts[name], mark).alias(name))
+        numbers = numbers.with_columns(parse_spelt(texts[name], mark).alias(name))
         _refuse_strays(texts[name], numbers[name], batch)
     # Adding zero turns -0.0 into 0.0, which must hash alike.
     return numbers.select(pl.when(pl.all().is_finite()).then(pl.all() + 0.0))
@@ -144,28 +136,3 @@ def typed(batch: Batch, kinds: Mapping[str, Kind], zeroed: Collection[str] = ())
         if name in zeroed:
             columns[name] = columns[name].fill_null(0.0)
     return pl.DataFrame(columns)
-
-
-def as_seconds(values: pl.Series) -> pl.Series:
-    """Times as Float64: numbers as they are, dates as seconds since 1970 in UTC."""
-    if values.dtype.is_temporal():
-        return values.cast(pl.Datetime("us")).dt.epoch("us") / 1e6
-    values = values if values.dtype == pl.String else as_text(values)
-    if (plain := values.cast(pl.Float64, strict=False)).null_count() == values.null_count():
-        return plain
-    text = as_text(values)
-    if share_of_numbers(text.drop_nulls()) == 1:
-        return _parse_spelt(text, "," if text.str.contains(",").any() else ".")
-    readings = []
-    for shape in (date + clock for date in _DATES for clock in _CLOCKS):
-        if not text.drop_nulls().head(20).str.to_datetime(shape, strict=False).has_nulls():
-            parsed = text.str.to_datetime(shape, strict=False, time_unit="us")
-            if parsed.null_count() == text.null_count() and (parsed.dt.year() > 1900).all():
-                readings.append(parsed.dt.epoch("us") / 1e6)
-    if not readings or any(not other.equals(readings[0]) for other in readings):
-        problem = "could be day-first or month-first" if readings else "are not all times"
-        raise InputError(
-            f"The values of {listed([values.name])}, such as {listed(text.drop_nulls()[:1])}, "
-            f"{problem}; write them like 2024-03-31 14:05:00."
-        )
-    return readings[0]

@@ -11,6 +11,7 @@ from typing import IO, cast
 import polars as pl
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.files import naming_failures
 from hedgerow.core.outputs import Output, OutputKind
 
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -66,7 +67,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: IO[bytes], folder: Pa
     with tempfile.TemporaryDirectory(prefix=".hedgerow-", dir=folder) as scratch:
         for index, frame in enumerate(frames):
             frame.write_ipc(part := Path(scratch, f"{index}.arrow"), compression="lz4")
-            parts.append(pl.scan_ipc(part))
+            parts.append(pl.scan_ipc(part, glob=False))
             rows += frame.height
         pl.concat(parts, how="vertical_relaxed").sink_parquet(stream)
     return rows
@@ -80,7 +81,8 @@ def write_frames(
     Only an earlier table of the same `command` is replaced, and never one of its `inputs`.
     """
     if out is None or str(out) == "-":
-        return _write_text(frames, sys.stdout.buffer, ".csv")
+        with naming_failures("standard output"):
+            return _write_text(frames, sys.stdout.buffer, ".csv")
     packed = out.suffix.lower() == ".gz"
     suffix = (out.with_suffix("") if packed else out).suffix.lower() or ".csv"
     if suffix not in FORMATS or (packed and suffix == ".parquet"):

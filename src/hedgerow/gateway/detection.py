@@ -1,5 +1,6 @@
 """What `watch` needs of a batch beside the verdicts: the readable rows, and who and when."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +54,9 @@ class Context:
     @classmethod
     def of(cls, model: Model, batch: Batch) -> "Context":
         profile = model.schema.profile
-        batch = adapted(adapted(batch, profile), portable_profile())
+        batch = adapted(batch, profile)
+        with suppress(InputError):  # in a column that the model itself does not read
+            batch = adapted(batch, portable_profile())
         present = batch.frame.columns
         stand_ins = {
             name: pl.col(found[0])

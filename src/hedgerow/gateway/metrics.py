@@ -27,8 +27,9 @@ class Metrics:
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(name, meaning, labels, "hedgerow", registry=registry)
 
-        self.flows = counter("flows", "Flows judged.")
+        self.flows = counter("flows", "Flows read.")
         self.malformed = counter("malformed_lines", "Lines skipped because they could not be read.")
+        self.unjudged = counter("unjudged", "Flows that gave the model nothing to judge by.")
         self.alerts = counter("alerts", "Flows that alerted, allowed ones included.")
         self.allowed = counter("allowed", "Alerts that the allow-list let pass.")
         self.incidents = counter("incidents", "Incidents opened.", "kind")

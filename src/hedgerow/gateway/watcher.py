@@ -25,15 +25,20 @@ from hedgerow.gateway.drift import Drift
 from hedgerow.gateway.incidents import Incidents
 from hedgerow.gateway.metrics import Metrics, total
 from hedgerow.gateway.records import incident_record, notice_record
+from hedgerow.gateway.sources.conversations import Conversations
 from hedgerow.gateway.sources.opening import open_source
 from hedgerow.gateway.state import StateFile
 from hedgerow.model.contract import Model
+from hedgerow.model.fit import Doubts, FarValues
 from hedgerow.readers.batch import Batch
+from hedgerow.readers.headerless import Names, given_names
 
 _POLL_SECONDS = 0.05
 _RECORD_DELAY = 0.25  # under a backlog, records are stored and sent together at this interval
 _CHECKPOINT_SECONDS = 60  # with no record to store; a restart only reads this much again
 _JUDGED_AT_ONCE = 20_000
+_FITS = "fits"  # in the position: the source, once it has shown flows that fit the model
+_COMPARED_AT_ONCE = 1_000
 _DRAIN_AT_END, _DRAIN_ON_STOP = 10.0, 2.0
 
 
@@ -45,6 +50,7 @@ class WatchOptions:
     state: Path | None = None
     allow: Path | None = None
     profile: str | None = None
+    names: Names = ()
     local_net: Sequence[str] = ()
     close_after: float = 3_600
     interim: int = 60
@@ -67,18 +73,24 @@ class Watcher:
         self._incidents, self._drift = Incidents(options.close_after, saved.incidents), saved.drift
         try:
             self._model_state = self._model.new_state(saved.memory)
-            self._source = open_source(
+            records = open_source(
                 options.source,
                 saved.position,
                 stack,
                 once=options.once,
                 waits=bool(options.state),
                 interim=options.interim,
+                header=given_names(options.names),
             )
+            self._source = Conversations(records, saved.position)
         except InputError:
             raise
         except (ValueError, TypeError, AttributeError, KeyError) as error:
             raise state.damaged(error) from None
+        # Once a source has fitted, odd flows may be an attack, and must not stop a restart.
+        fits = saved.position.get(_FITS) == options.source
+        self._doubts = Doubts(self._model.misfits, set() if fits else None)
+        self._far = FarValues(self._model.schema.summaries)
         self._outbox = Outbox(state, sinks, options.queue_limit, metrics)
         self._records: list[str] = []
         self._layout: Batch | None = None  # the source's columns, with no rows
@@ -117,6 +129,7 @@ class Watcher:
             return
         self._model, self._local, self._allow_list = model, local, allow_list
         self._model_state, self._drift = model_state, Drift()
+        self._doubts.find, self._far = model.misfits, FarValues(model.schema.summaries)
         self._metrics.reloads.labels("done").inc()
         log.info("Reloaded the model and the allow-list.")
 
@@ -126,10 +139,22 @@ class Watcher:
             self._complained_at = time.monotonic()
             log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
 
+    def _check_fit(self, flows: pl.DataFrame, name: str) -> None:
+        self._doubts.add(flows, name)
+        self._doubts.refuse_if_enough()
+        self._far.add(flows)
+        if self._far.rows >= _COMPARED_AT_ONCE:
+            self._far.report()
+
     def _judge(self, batch: Batch, flows: pl.DataFrame) -> None:
+        self._check_fit(flows, batch.origin.name)
         verdicts = self._model.judge(flows, self._model_state)
+        unjudged = self._model.unjudged(flows, verdicts)
+        if unjudged.any() and not total(self._metrics.unjudged):
+            log.warning("Some flows cannot be judged: they have no local address, or no numbers.")
+        self._metrics.unjudged.inc(int(unjudged.sum()))
         context, names = Context.of(self._model, batch), self._allow_list.names
-        times, rows = context.times(), np.flatnonzero(verdicts.alert)
+        times, rows = context.times(), np.flatnonzero(verdicts.alert & ~unjudged)
         alerts = context.connections(rows, self._local).with_columns(score=verdicts.score[rows])
         alerts = self._allow_list.remaining(alerts, verdicts.raised(rows))
         self._incidents.add(
@@ -168,8 +193,9 @@ class Watcher:
     def _commit(self) -> None:
         start, checkpoint = time.monotonic(), None
         if self._options.state:
+            fits = {_FITS: self._options.source} if self._doubts.are_settled else {}
             checkpoint = Checkpoint(
-                position=self._source.position(),
+                position=self._source.position() | fits,
                 incidents=self._incidents.save(),
                 memory=self._model_state.save(),
                 drift=self._drift,
@@ -211,6 +237,7 @@ class Watcher:
             f"Flows: {total(metrics.flows):,}. Incidents: {total(metrics.incidents):,}. "
             f"Alerts allowed: {total(metrics.allowed):,}. "
             f"Malformed lines skipped: {total(metrics.malformed):,}."
+            + (f" Not judged: {count:,}." if (count := total(metrics.unjudged)) else "")
         )
         for name, count in self._outbox.waiting.items():
             if count and self._options.state:
@@ -225,6 +252,11 @@ class Watcher:
             while not (self.stop_asked or self._source.ended):
                 if not self.step():
                     time.sleep(_POLL_SECONDS)
+            for batch in () if self._options.state else self._source.stop():
+                self._take(batch)
+            if self._source.ended:
+                self._doubts.conclude(is_all=True)
+                self._far.report()
         except InputError:
             # What was found goes out, but the position may be past flows that were not judged.
             if not self._options.state:

@@ -11,12 +11,13 @@ from pathlib import Path
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.forks import require_working_threads
 from hedgerow.core.outputs import Output, OutputKind
 from hedgerow.core.validation import first_problem
 from hedgerow.model.manifest import Members, Part, Stored, StoredTypes
 from hedgerow.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MAX_MODEL_BYTES = 2 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 _MANIFEST, _CHECKSUM = "manifest.json", "checksum"
@@ -60,12 +61,12 @@ def fingerprint(part: Stored) -> str:
     return _checksum({_MANIFEST: manifest, **members.files}).decode()
 
 
-def write_archive(model: Stored, path: Path) -> None:
+def write_archive(model: Stored, path: Path, *, private: bool = False) -> None:
     (output := Output(path, MODEL_FILE)).require_own()
     parts = Members()
     header = _Header(format=FORMAT, hedgerow=__version__, model=parts.add_part(model))
     members = {_MANIFEST: json.dumps(dict(header), allow_nan=False).encode(), **parts.files}
-    with output.writing() as stream, zipfile.ZipFile(stream, "w") as archive:
+    with output.writing(private=private) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in {**members, _CHECKSUM: _checksum(members)}.items():
             # ZipInfo's fixed date makes equal models equal files.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
@@ -90,6 +91,7 @@ _INVALID = (KeyError, IndexError, TypeError, ValueError, AttributeError, Overflo
 
 
 def read_archive(path: Path, expected: type[Part], types: StoredTypes) -> Part:
+    require_working_threads()
     if not path.is_file():
         raise InputError(f"The model file {path} does not exist.")
     try:
@@ -97,6 +99,10 @@ def read_archive(path: Path, expected: type[Part], types: StoredTypes) -> Part:
         header = _Header.model_validate(json.loads(members[_MANIFEST]))
     except InputError:
         raise
+    except ValidationError as error:
+        raise InputError(
+            f"{path.name} is not a Hedgerow model, or is damaged {first_problem(error)}."
+        ) from None
     except (*_UNREADABLE, *_INVALID):
         raise InputError(
             f"{path.name} is not a Hedgerow model, or is cut short or damaged."

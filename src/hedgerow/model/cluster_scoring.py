@@ -9,6 +9,7 @@ from hedgerow.core.cluster import map_in_order
 from hedgerow.core.progress import log
 from hedgerow.flows.dataset import Flows
 from hedgerow.model.contract import Model
+from hedgerow.model.unjudged import counting_unjudged
 from hedgerow.sharing.codes import holds_codes
 
 
@@ -21,4 +22,4 @@ def score_on_cluster(
         return model.score_batches(flows, explain=explain)
     identifiers = model.schema.identifiers(flows)
     score = partial(model.score_batch, identifiers=identifiers, state=None, explain=explain)
-    return map_in_order(address, score, flows.batches())
+    return counting_unjudged(map_in_order(address, score, model.read_batches(flows)))

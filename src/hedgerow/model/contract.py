@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from pydantic import JsonValue
 
-from hedgerow.core.arrays import Floats
+from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
 from hedgerow.flows.addresses import Networks
@@ -18,10 +18,13 @@ from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.model.archive import write_archive
+from hedgerow.model.columns import ColumnSummary, summaries_of_typical
+from hedgerow.model.fit import Misfit, column_misfits, fitting, needed_numbers, without_numbers
 from hedgerow.model.head import Head
 from hedgerow.model.manifest import Stored
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts
+from hedgerow.model.unjudged import blanked, counting_unjudged
 from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
 from hedgerow.sharing.coder import Coder
@@ -126,16 +129,40 @@ class Model(Stored, ABC, Generic[OwnState]):
         """The batch as `judge` takes it."""
         return self.schema.read(batch)
 
+    @property
+    def summaries(self) -> Mapping[str, ColumnSummary]:
+        """What training showed of its columns."""
+        return self.schema.summaries or summaries_of_typical(self.typical_flows())
+
+    def misfits(self, flows: pl.DataFrame) -> set[Misfit]:
+        """What is wrong with every one of these typed flows."""
+        return column_misfits(flows, self.summaries)
+
+    def unjudged(self, flows: pl.DataFrame, verdicts: Verdicts) -> Bools:
+        """The flows that give it nothing to go on, so that their verdicts mean nothing."""
+        return without_numbers(flows, needed_numbers(self.summaries, self.schema.zeroed))
+
     # Written once, on the above.
 
+    def read_batches(self, flows: Flows) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        """Each batch with its typed flows. Refuses input that does not fit."""
+        return fitting(flows.batches(), self.read, self.misfits, self.schema.summaries)
+
     def score_batch(
-        self, batch: Batch, identifiers: list[str], state: OwnState | None, *, explain: bool
+        self,
+        read: tuple[Batch, pl.DataFrame],
+        identifiers: list[str],
+        state: OwnState | None,
+        *,
+        explain: bool,
     ) -> pl.DataFrame:
-        verdicts = self.judge(self.read(batch), state)
-        table = verdicts.table(batch.columns(identifiers))
+        batch, flows = read
+        verdicts = self.judge(flows, state)
+        unjudged = self.unjudged(flows, verdicts)
+        table = blanked(verdicts.table(batch.columns(identifiers)), unjudged, identifiers)
         if not explain:
             return table
-        alerts = np.flatnonzero(verdicts.alert)
+        alerts = np.flatnonzero(verdicts.alert & ~unjudged)
         reasons = pl.repeat(None, table.height, dtype=pl.String, eager=True)
         if len(alerts):
             reasons = reasons.scatter(alerts, verdicts.explain(alerts).reasons)
@@ -157,8 +184,10 @@ class Model(Stored, ABC, Generic[OwnState]):
             yield from self._score_codes(flows, explain)
             return
         identifiers, state = self.schema.identifiers(flows), self.new_state()
-        for batch in flows.batches():
-            yield self.score_batch(batch, identifiers, state, explain=explain)
+        yield from counting_unjudged(
+            self.score_batch(read, identifiers, state, explain=explain)
+            for read in self.read_batches(flows)
+        )
 
     def score(self, flows: Any, *, explain: bool = False) -> pl.DataFrame:
         """`score`, `alert`, `class` and the identifiers, for each row in order.
@@ -186,12 +215,13 @@ class Model(Stored, ABC, Generic[OwnState]):
         if holds_codes(flows):
             return self.score(flows, explain=True)  # which says why it cannot be done
         identifiers, state = self.schema.identifiers(flows), self.new_state()
-        for batch in flows.batches():
-            verdicts = self.judge(self.read(batch), state)
+        for batch, typed in self.read_batches(flows):
+            verdicts = self.judge(typed, state)
             reasons, evidence = verdicts.explain(np.arange(batch.frame.height))
             table = verdicts.table(batch.columns(identifiers))
-            tables.append(table.with_columns(reasons.alias("reasons"), *evidence))
-        return pl.concat(tables, how="vertical_relaxed")
+            table = table.with_columns(reasons.alias("reasons"), *evidence)
+            tables.append(blanked(table, self.unjudged(typed, verdicts), identifiers))
+        return pl.concat(counting_unjudged(tables), how="vertical_relaxed")
 
     def encode_batches(
         self, flows: Flows, *, record_map: Path | None, epsilon: float | None, unprotected: bool
@@ -205,7 +235,7 @@ class Model(Stored, ABC, Generic[OwnState]):
             raise InputError("These are codes already, which can be scored as they are.")
         return encode_batches(
             coder,
-            ((batch, self.read(batch)) for batch in flows.batches()),
+            self.read_batches(flows),
             self.schema.identifiers(flows),
             detector=self.detector,
             record_map=record_map,
@@ -239,8 +269,10 @@ class Model(Stored, ABC, Generic[OwnState]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an earlier model, and no other file.
 
+        A model that holds addresses, as `novelty` does, can be read only by its owner.
+
         >>> hedgerow.load("farm.hedge").save("copy.hedge")
         >>> hedgerow.load("copy.hedge").detector
         'layered'
         """
-        write_archive(self, Path(path))
+        write_archive(self, Path(path), private=self.schema.reads_identifiers)

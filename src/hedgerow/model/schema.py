@@ -5,17 +5,20 @@ from dataclasses import replace
 from typing import Annotated, Self
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.dataset import Flows, adapted
+from hedgerow.flows.exporters import is_export
 from hedgerow.flows.history import history_columns
 from hedgerow.flows.layout import matching
 from hedgerow.flows.portable import KINDS, portable_profile
 from hedgerow.flows.profile import Profile
+from hedgerow.flows.protocols import as_numbers, names_protocol, spelt_like
 from hedgerow.flows.values import Kind, typed
+from hedgerow.model.columns import ColumnSummary
 from hedgerow.readers.batch import Batch
 
 
@@ -24,6 +27,15 @@ class InputSchema(StrictModel):
     profile: Profile
     source: str  # the format of the training flows: table, zeek, suricata or packets
     seed: int
+    summaries: dict[str, ColumnSummary] = {}  # of the columns that varied in training
+
+    @model_validator(mode="after")
+    def _summarises_its_columns(self) -> Self:
+        for name, summary in self.summaries.items():
+            other = summary.values if self.columns.get(name) == "number" else summary.span
+            if name not in self.columns or other:
+                raise ValueError(f"the summary of {listed([name])} does not match its columns")
+        return self
 
     @classmethod
     def of(cls, flows: Flows, seed: int) -> Self:
@@ -37,6 +49,7 @@ class InputSchema(StrictModel):
         aliases = base.aliases | {
             name: base.aliases.get(name, []) + more
             for name, more in flows.base_profile.aliases.items()
+            if matching([name], [*KINDS, "conn_state"])
         }
         changes = {"title": "novelty", "aliases": aliases, "policies": {}}
         return cls(
@@ -47,7 +60,17 @@ class InputSchema(StrictModel):
         )
 
     def with_columns(self, columns: Mapping[str, Kind]) -> Self:
-        return self.model_copy(update={"columns": dict(columns)})
+        return self.model_copy(update={"columns": dict(columns), "summaries": {}})
+
+    def summarising(self, flows: pl.DataFrame) -> Self:
+        """With a summary of each of its columns that these training flows have."""
+        found = {name: ColumnSummary.of(flows[name]) for name in self.columns if name in flows}
+        return self.model_copy(update={"summaries": {n: one for n, one in found.items() if one}})
+
+    @property
+    def reads_identifiers(self) -> bool:
+        """Whether a model of it may hold addresses."""
+        return bool(matching(self.profile.identifiers, self.columns))
 
     @property
     def dtypes(self) -> dict[str, pl.DataType]:
@@ -62,14 +85,25 @@ class InputSchema(StrictModel):
         """The model's columns from a batch, typed as they were in training."""
         batch = adapted(batch, self.profile)
         try:
-            batch.columns(list(self.columns))
+            cells = batch.columns(list(self.columns))
         except InputError as error:
             trained_on = self.profile.title or f"a {self.source}"
-            is_log = batch.origin.format != "table" and self.profile.name != "portable"
+            is_log = (
+                batch.origin.format != "table" or is_export(batch)
+            ) and self.profile.name != "portable"
             fix = (
                 f"; a model trained with {option('profile', 'portable')} reads any source" * is_log
             )
             raise InputError(
                 f"{str(error)[:-1]}, which this model ({trained_on}) needs{fix}."
             ) from None
-        return typed(batch, self.columns, matching(self.profile.zero_when_unset, self.columns))
+        for name in filter(names_protocol, self.columns):
+            if self.columns[name] == "number":
+                cells = cells.with_columns(as_numbers(cells[name]))
+            elif name in self.summaries:
+                cells = cells.with_columns(spelt_like(cells[name], self.summaries[name].values))
+        return typed(replace(batch, frame=cells), self.columns, self.zeroed)
+
+    @property
+    def zeroed(self) -> list[str]:
+        return matching(self.profile.zero_when_unset, self.columns)

@@ -8,9 +8,20 @@ COUNTS = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
 ENDS = ("id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
 PORTABLE = ("ts", *ENDS, "proto", "duration", *COUNTS, "coarse_state")
 EARLIER = "earlier_bytes"  # in live capture, what a long flow's earlier records held
+ONE_WAY_FLAGS = "one_way_flags"  # the TCP flags of a record that holds one direction; else null
+FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
+ETHERNET_BYTES, VLAN_TAG_BYTES = 14, 4
 _NUMBERS = {"ts", "duration", "orig_bytes", "resp_bytes", "missed_bytes", EARLIER, *PORTS, *COUNTS}
 _REQUIRED = {"ts", "id.orig_h", "id.resp_h"}
-_MILLISECONDS_FROM = 1e11  # as seconds, this would be the year 5138
+_TOO_LATE = 1e11  # as seconds, this would be the year 5138
+
+
+def epoch_seconds(time: pl.Expr) -> pl.Expr:
+    """A Unix time in seconds, or in milli-, micro- or nanoseconds, as seconds."""
+    unit = pl.lit(1.0)
+    for finer in (1e3, 1e6, 1e9):
+        unit = pl.when(time >= _TOO_LATE * finer / 1e3).then(finer).otherwise(unit)
+    return time / unit
 
 
 def iso_seconds(text: pl.Expr) -> pl.Expr:
@@ -22,7 +33,7 @@ def iso_seconds(text: pl.Expr) -> pl.Expr:
 def _number(name: str, cells: pl.DataFrame) -> pl.Expr:
     value = pl.col(name).cast(pl.Float64, strict=False)
     if name == "ts":
-        value = pl.when(value >= _MILLISECONDS_FROM).then(value / 1000).otherwise(value)
+        value = epoch_seconds(value)
         if cells[name].str.contains("T", literal=True).any():
             value = value.fill_null(iso_seconds(pl.col(name)))
     if name in PORTS:

@@ -2,27 +2,32 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import polars as pl
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.options import option
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.grid import HEADER_SEARCH_ROWS, find_header, without_filler
+from hedgerow.readers.headerless import published_names
+from hedgerow.readers.lines import BOM
 from hedgerow.readers.names import clean_header
+from hedgerow.readers.nfdump import without_summaries
 from hedgerow.readers.streams import BLOCK_BYTES, MAX_LINE_BYTES
 
 SEPARATORS = (",", ";", "\t", "|")
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     separator: str
     cells: list[str]
-    lines: int  # those up to and including the header
-    agreeing: int  # sampled rows that are as wide
+    lines: int  # those up to and including the header; 0 if the file has none
+    agreeing: int = 0  # sampled rows that are as wide
 
 
 def _records(block: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -36,27 +41,44 @@ def _records(block: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
         return
 
 
-def _header_with(separator: str, head: bytes) -> _Header | None:
+def _header_with(separator: str, head: bytes) -> Header | None:
     records = list(islice(_records(head, separator), HEADER_SEARCH_ROWS))
     index = find_header([cells for _, cells in records])
     if index is None:
         return None
     lines, cells = records[index]
     agreeing = sum(len(row) >= len(cells) for _, row in records[index:])
-    return _Header(separator, cells, lines, agreeing)
+    return Header(separator, cells, lines, agreeing)
 
 
-def read_header(block: bytes, name: str) -> _Header:
+def first_row(block: bytes) -> tuple[str, list[str]]:
+    """The separator that divides the first row most, and that row's cells."""
+    line = block[:MAX_LINE_BYTES].lstrip().partition(b"\n")[0]
+    rows = {mark: next(_records(line, mark), (0, []))[1] for mark in SEPARATORS}
+    return max(rows.items(), key=lambda item: len(item[1]))
+
+
+def read_header(block: bytes, name: str, given: Sequence[str] = ()) -> Header:
+    """`given` are the user's names for the columns of a file that has no header."""
     head = block[: 2 * MAX_LINE_BYTES]
     if b"\0" in head[:1000]:
         raise InputError(f"{name} is not UTF-8 text; save it as CSV in UTF-8.")
-    found = [header for mark in SEPARATORS if (header := _header_with(mark, head))]
-    if not found:
+    separator, cells = first_row(head)
+    if given and (len(cells) < len(given) or "".join(cells[len(given) :]).strip()):
         raise InputError(
-            f"{name} has no header row: expected column names "
-            "separated by commas, semicolons, tabs or bars."
+            f"{name} has {len(cells):,} columns, and {option('names')} has {len(given):,} names."
         )
-    return max(found, key=lambda header: header.agreeing * len(header.cells))
+    if names := given or published_names(cells):
+        return Header(separator, list(names), 0)
+    if found := [header for mark in SEPARATORS if (header := _header_with(mark, head))]:
+        return max(found, key=lambda header: header.agreeing * len(header.cells))
+    for line, cells in islice(_records(head, separator), HEADER_SEARCH_ROWS):
+        if names := published_names(cells):  # below a title
+            return Header(separator, list(names), line - 1)
+    raise InputError(
+        f"{name} has no header row: expected column names separated by commas, semicolons, "
+        f"tabs or bars. If it has only data, name the columns with {option('names')}."
+    )
 
 
 def _outside_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -71,7 +93,7 @@ def _outside_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield carried
 
 
-def _refuse_ragged(block: bytes, header: _Header, name: str, lines_before: int) -> None:
+def _refuse_ragged(block: bytes, header: Header, name: str, lines_before: int) -> None:
     """A row with too few or too many cells has shifted its values into other columns."""
     width = len(header.cells)
     named = max(i for i, cell in enumerate(header.cells) if cell.strip()) + 1
@@ -84,9 +106,27 @@ def _refuse_ragged(block: bytes, header: _Header, name: str, lines_before: int) 
             )
 
 
+def _refuse_stray_quote(block: bytes, separator: str, name: str, lines_before: int) -> None:
+    """A quotation mark that no later one closes, at the end of a cell, swallows whole rows."""
+    mark = re.escape(separator.encode())
+    cell = rb'(?<![^%b\n]) *"(?:[^"]|"")*+"(?= *(?:%b|\r?$))' % (mark, mark)
+    for found in re.finditer(cell + rb'|(")', block, re.MULTILINE):
+        line_start = block.rfind(b"\n", 0, found.start()) + 1
+        if (
+            found[1]
+            and block[line_start : line_start + MAX_LINE_BYTES].partition(b"\n")[0].count(b'"') % 2
+        ):
+            line = lines_before + block.count(b"\n", 0, line_start) + 1
+            raise InputError(
+                f"Line {line:,} of {name} has a quotation mark that is not closed; "
+                "remove it, or put the cell in quotation marks and double it."
+            )
+
+
 def parse_block(
-    block: bytes, header: _Header, names: list[str], origin: str, line: int
+    block: bytes, header: Header, names: list[str], origin: str, line: int
 ) -> pl.DataFrame:
+    block = without_summaries(block, header.cells)
     # The spare column catches cells past the header's end, and the added first line sets the
     # width, which Polars would otherwise take from a row that may be empty.
     spare = "\0"
@@ -100,10 +140,13 @@ def parse_block(
             truncate_ragged_lines=True,
         )[1:]
     except pl.exceptions.PolarsError:
+        _refuse_stray_quote(block, header.separator, origin, line)
         _refuse_ragged(block, header, origin, line)
         raise InputError(
             f"{origin} has an unbalanced quotation mark after line {line:,}."
         ) from None
+    if b'"' in block and frame.height < block.count(b"\n"):
+        _refuse_stray_quote(block, header.separator, origin, line)
     overflows = frame[spare].null_count() < frame.height
     frame = without_filler(frame.drop(spare), header.cells)
     expected = frame.height * (len(names) - 1)
@@ -115,17 +158,25 @@ def parse_block(
     return frame
 
 
-def read_delimited(blocks: Iterator[bytes], name: str) -> Iterator[Batch]:
+def read_delimited(
+    blocks: Iterator[bytes], name: str, given: Sequence[str] = ()
+) -> Iterator[Batch]:
     first = next(blocks, b"")
     while first.count(b"\n") < 2 and (more := next(blocks, b"")):
         first += more
     if not first.strip(b" \t\r\n\xef\xbb\xbf"):
         raise InputError(f"{name} is empty.")
-    header = read_header(first, name)
-    names = clean_header(header.cells, name)
+    first = first.removeprefix(BOM)
+    header = read_header(first, name, given)
     body = b"".join(first.split(b"\n", header.lines)[header.lines :])
+    yield from read_rows(_outside_quotes(chain([body], blocks)), header, name)
+
+
+def read_rows(blocks: Iterator[bytes], header: Header, name: str) -> Iterator[Batch]:
+    """A batch for each block of the lines below the header."""
+    names = clean_header(header.cells, name)
     origin, rows, lines = Origin(name), 0, header.lines
-    for block in _outside_quotes(chain([body], blocks)):
+    for block in blocks:
         frame = parse_block(block, header, names, name, lines)
         yield Batch(frame, origin, rows)
         rows += frame.height

@@ -10,6 +10,7 @@ HEADER_SEARCH_ROWS = 100
 _BLANK = ["", "-"]
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum):?$"
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_ADDRESS_OR_TIME = re.compile(r"\d{1,3}(\.\d{1,3}){3}|[\d/-]{8,10}[ T]\d\d?:\d\d.*")
 
 
 def _filled(row: Sequence[str | None]) -> list[str]:
@@ -17,6 +18,8 @@ def _filled(row: Sequence[str | None]) -> list[str]:
 
 
 def _looks_like_names(cells: list[str]) -> bool:
+    if any(map(_ADDRESS_OR_TIME.fullmatch, cells)):
+        return False
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
     counted_columns = len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]
     return counted_columns or 4 * len(numbers) < len(cells)

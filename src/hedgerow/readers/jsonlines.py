@@ -1,22 +1,19 @@
-"""One JSON object to a line: Zeek's records, Suricata's events, or any flat table."""
+"""One JSON object to a line: Zeek's records, Suricata's events, nfdump's, or any flat table."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
 from hedgerow.core.errors import InputError
-from hedgerow.readers.batch import Batch, Origin
-from hedgerow.readers.lines import BOM, LineParser, Parsed, read_log, read_skipping_bad_rows
+from hedgerow.readers import nfdump
+from hedgerow.readers.batch import Origin
+from hedgerow.readers.lines import BOM, LineParser, Parsed, read_skipping_bad_rows
 from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key
-from hedgerow.readers.streams import display_name
-from hedgerow.readers.suricata import EVE_SCHEMA, flow_events
+from hedgerow.readers.suricata import EVE_SCHEMA, NETFLOW_SCHEMA, flow_events
 from hedgerow.readers.zeek import STANDARD, require_conn, zeek_records
 
-MAX_ARRAY_BYTES = 128 * 2**20
 _FIRST_LINES = 100  # whose commonest keys tell what wrote the file
 _SURVEYED_LINES = 20_000  # in all, as each takes a slow parse
 
@@ -24,27 +21,6 @@ _SURVEYED_LINES = 20_000  # in all, as each takes a slow parse
 def is_json_lines(head: bytes) -> bool:
     """The first line may be the tail of a record, so the second counts too."""
     return bool(re.match(rb'\s*([^\n]*\n)?[ \t]*\{\s*"', head.removeprefix(BOM)))
-
-
-def is_json_array(head: bytes) -> bool:
-    return bool(re.match(rb'\s*\[\s*\{\s*"', head.removeprefix(BOM)))
-
-
-def _array_as_lines(content: Iterator[bytes], name: str) -> Iterator[bytes]:
-    whole = bytearray()
-    for chunk in content:
-        whole += chunk
-        if len(whole) > MAX_ARRAY_BYTES:
-            raise InputError(f"{name} is a JSON array of over 128 MiB; save it as JSON lines.")
-    try:
-        yield "".join(json.dumps(record) + "\n" for record in json.loads(whole)).encode()
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON ({error}).") from None
-
-
-def read_json_array(path: Path, content: Iterator[bytes]) -> Iterator[Batch]:
-    name = display_name(path)
-    return read_log(JsonLines(Origin(name)), _array_as_lines(content, name))
 
 
 def _is_usable(key: str) -> bool:
@@ -65,6 +41,7 @@ class JsonLines(LineParser):
         super().__init__(origin)
         self._keys: dict[str, None] = {}
         self._surveyed = 0
+        self._has_netflow = False
 
     def parse(self, block: bytes) -> Parsed:
         lines = block.removeprefix(BOM).split(b"\n")
@@ -82,6 +59,7 @@ class JsonLines(LineParser):
             self.origin.format = self._format(set(map(column_key, self._keys)))
         if not self._keys or not objects:
             return Parsed([], sorted(malformed + numbers))
+        self._has_netflow = self.origin.format == "suricata" and b'"netflow"' in block
         cells, refused = self._cells(objects)
         for index in reversed(refused):
             malformed.append(numbers.pop(index))
@@ -126,6 +104,8 @@ class JsonLines(LineParser):
     def _format(self, keys: set[str]) -> str:
         if {"event_type", "timestamp"} <= keys or {"event_type", "flow"} <= keys:
             return "suricata"
+        if nfdump.is_record(self._keys):
+            return "nfdump"
         if not {"ts", "id_orig_h"} <= keys or "coarse_state" in keys:
             return "table"
         if "_path" not in self._keys:
@@ -134,8 +114,10 @@ class JsonLines(LineParser):
 
     def _schema(self) -> dict[str, pl.DataType]:
         if self.origin.format == "suricata":
-            return EVE_SCHEMA
+            return EVE_SCHEMA | NETFLOW_SCHEMA if self._has_netflow else EVE_SCHEMA
         names = list(self._keys)
+        if self.origin.format == "nfdump":
+            names += [name for name in nfdump.OPTIONAL_KEYS if name not in self._keys]
         if self.origin.format == "zeek":
             present = set(map(column_key, names))
             names += [name for name in STANDARD if column_key(name) not in present]
@@ -146,5 +128,7 @@ class JsonLines(LineParser):
             cells.columns = clean_header(cells.columns, self.origin.name)
         if self.origin.format == "table":
             return cells, []
+        if self.origin.format == "nfdump":
+            return nfdump.as_in_csv(cells), []
         frame, bad = (zeek_records if self.origin.format == "zeek" else flow_events)(cells)
         return frame, bad.arg_true().to_list()

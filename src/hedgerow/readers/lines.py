@@ -9,6 +9,7 @@ import polars as pl
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.progress import log
 from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.conn import ONE_WAY_FLAGS
 
 BOM = b"\xef\xbb\xbf"
 Items = TypeVar("Items", list[bytes], pl.DataFrame)
@@ -65,7 +66,8 @@ def read_log(parser: LineParser, blocks: Iterator[bytes]) -> Iterator[Batch]:
         if malformed:
             log.warning(f"The last line of {name} is unfinished, and was left out.")
         for frame in frames:
-            if (new := [key for key in frame.columns if key not in columns]) and columns:
+            new = [key for key in frame.columns if key not in columns and key != ONE_WAY_FLAGS]
+            if new and columns:
                 log.warning(f"{listed(new)} is absent from the start of {name}, so it is not used.")
             columns += new
             yield Batch(frame, parser.origin, rows)

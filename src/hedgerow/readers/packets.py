@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
@@ -16,7 +16,7 @@ from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.lines import read_log
-from hedgerow.readers.streams import BLOCK_BYTES, STDIN, display_name, line_blocks
+from hedgerow.readers.streams import BLOCK_BYTES, InputFile, line_blocks
 from hedgerow.readers.zeek import ZeekText
 
 _PCAP = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d")  # microseconds, nanoseconds
@@ -98,15 +98,8 @@ def _metered(path: str, name: str) -> Iterator[bytes]:
     yield bytes(block)
 
 
-def read_capture(path: Path, content: Iterator[bytes]) -> Iterator[Batch]:
-    """`content` is the capture's bytes, which are used only if NFStream cannot open `path`."""
-    name = display_name(path)
-    with ExitStack() as stack:
-        if path == STDIN or not path.is_file() or path.suffix.lower() == ".gz":
-            copy = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".pcap"))
-            copy.writelines(content)
-            copy.flush()
-            path = Path(copy.name)
-        _check_whole(path, name)
-        blocks = line_blocks(_metered(str(path.absolute()), name), name)
-        yield from read_log(meter_parser(name), blocks)
+def read_capture(file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:
+    with file.on_disk(content, ".pcap") as path:
+        _check_whole(path, file.name)
+        blocks = line_blocks(_metered(str(path.absolute()), file.name), file.name)
+        yield from read_log(meter_parser(file.name), blocks)

@@ -1,19 +1,51 @@
-"""Bytes from a file, a gzip file or standard input, in blocks of whole lines."""
+"""Bytes from a file or standard input, decompressed, and in blocks of whole lines."""
 
-import gzip
 import select
 import sys
-import zlib
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.files import naming_failures
+from hedgerow.readers.compression import ExpansionLimit, decompressed
 
 STDIN = Path("-")
 BLOCK_BYTES = 16 * 2**20
 MAX_LINE_BYTES = 2**20
-MAX_EXPANSION = 500
-_EXPANSION_CHECKED_FROM = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file on disk, standard input, or a member of an archive."""
+
+    path: Path
+    name: str  # for messages
+    members: tuple[str, ...] = ()  # the way to it through archives, the outermost first
+    is_plain: bool = False  # whether `path` holds its very bytes, for a library to open
+    header: tuple[str, ...] = ()  # the user's names for the columns of delimited text
+
+    @property
+    def location(self) -> str:
+        return (
+            self.name
+            if self.path == STDIN
+            else "/".join([str(self.path.absolute()), *self.members])
+        )
+
+    @contextmanager
+    def on_disk(self, content: Iterator[bytes], suffix: str = "") -> Iterator[Path]:
+        """For libraries that seek. If need be, `content` goes to a file only the user can read."""
+        if self.is_plain:
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile(suffix=suffix) as copy:
+            with naming_failures(copy.name):
+                copy.writelines(content)
+                copy.flush()
+            yield Path(copy.name)
 
 
 def display_name(path: Path) -> str:
@@ -32,25 +64,25 @@ def _piped_chunks() -> Iterator[bytes]:
         yield bytes(chunk)
 
 
-def chunks(path: Path, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-    if path == STDIN:
-        yield from _piped_chunks()
-        return
-    packed = path.suffix.lower() == ".gz"
+def _stored_chunks(path: Path, size: int) -> Iterator[bytes]:
     try:
-        limit = max(_EXPANSION_CHECKED_FROM, MAX_EXPANSION * path.stat().st_size)
-        with gzip.open(path) if packed else path.open("rb") as stream:
+        with path.open("rb") as stream:
             while chunk := stream.read(size):
-                if packed and stream.tell() > limit:
-                    raise InputError(
-                        f"{path.name} expands to more than {MAX_EXPANSION} times its size; "
-                        "unpack it yourself if that is intended."
-                    )
                 yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path.name} is not a whole gzip file ({error}).") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def chunks(path: Path, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    is_file = path != STDIN and path.is_file()
+    limit = ExpansionLimit(display_name(path), path.stat().st_size if is_file else 0)
+
+    def packed() -> Iterator[bytes]:
+        for chunk in _piped_chunks() if path == STDIN else _stored_chunks(path, size):
+            limit.packed_bytes += 0 if is_file else len(chunk)
+            yield chunk
+
+    return decompressed(packed(), limit.name, limit, size)
 
 
 def line_blocks(source: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -1,8 +1,18 @@
-"""The flow events of Suricata's eve.json, in the portable columns."""
+"""The flow and netflow events of Suricata's eve.json, in the portable columns."""
 
 import polars as pl
 
-from hedgerow.readers.conn import COUNTS, PORTABLE, iso_seconds, typed_records
+from hedgerow.readers.conn import (
+    COUNTS,
+    ETHERNET_BYTES,
+    ONE_WAY_FLAGS,
+    PORTABLE,
+    RST,
+    SYN,
+    VLAN_TAG_BYTES,
+    iso_seconds,
+    typed_records,
+)
 from hedgerow.readers.names import folded
 
 _FLOW = ("pkts_toserver", "bytes_toserver", "pkts_toclient", "bytes_toclient", "start", "end")
@@ -12,25 +22,44 @@ EVE_SCHEMA: dict[str, pl.DataType] = {
     "flow": pl.Struct(dict.fromkeys(_FLOW, pl.String)),
     "tcp": pl.Struct(dict.fromkeys(("tcp_flags_ts", "tcp_flags_tc"), pl.String)),
 }
+NETFLOW_SCHEMA: dict[str, pl.DataType] = {
+    "netflow": pl.Struct(dict.fromkeys(("pkts", "bytes", "start", "end"), pl.String)),
+    "tcp": pl.Struct(dict.fromkeys(("tcp_flags", "tcp_flags_ts", "tcp_flags_tc"), pl.String)),
+}
 _PROTOCOLS = {"tcp": "tcp", "udp": "udp", "icmp": "icmp", "ipv6-icmp": "icmp"}
-_ETHERNET_BYTES, _VLAN_TAG_BYTES = 14, 4
-_SYN, _RST = 0x02, 0x04
+
+
+def _flags(field: str) -> pl.Expr:
+    return pl.col("tcp").struct.field(field).str.to_integer(base=16, strict=False).fill_null(0)
 
 
 def _has(field: str, flag: int) -> pl.Expr:
-    flags = pl.col("tcp").struct.field(field).str.to_integer(base=16, strict=False)
-    return (flags.fill_null(0) & flag) > 0
+    return (_flags(field) & flag) > 0
+
+
+def _netflow_as_flow(events: pl.DataFrame) -> pl.DataFrame:
+    """Each netflow event as a flow with no reply, marked so that it is paired later."""
+    is_one_way, own = pl.col("event_type") == "netflow", pl.col("netflow").struct.field
+    cells = (own("pkts"), own("bytes"), pl.lit("0"), pl.lit("0"), own("start"), own("end"))
+    as_flow = pl.struct(cell.alias(name) for name, cell in zip(_FLOW, cells, strict=True))
+    return events.with_columns(
+        pl.when(is_one_way).then(_flags("tcp_flags")).alias(ONE_WAY_FLAGS),
+        flow=pl.when(is_one_way).then(as_flow).otherwise("flow"),
+        event_type=pl.col("event_type").replace("netflow", "flow"),
+    )
 
 
 def _ip_bytes(side: str) -> pl.Expr:
     """Suricata counts whole frames. Padding in the shortest ones cannot be told, and stays."""
     tags = pl.col("vlan").str.count_matches(r"\d+").fill_null(0)
-    link = (_ETHERNET_BYTES + _VLAN_TAG_BYTES * tags) * pl.col(f"{side}_pkts")
+    link = (ETHERNET_BYTES + VLAN_TAG_BYTES * tags) * pl.col(f"{side}_pkts")
     return (pl.col(f"{side}_ip_bytes") - link).clip(0)
 
 
 def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The flows among the events, and which events are malformed."""
+    marks = [ONE_WAY_FLAGS] if "netflow" in events.columns else []
+    events = _netflow_as_flow(events) if marks else events
     flow = pl.col("flow").struct.field
     cells = {
         "ts": flow("start"),
@@ -42,8 +71,8 @@ def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     }
     typed, bad = typed_records(events.select(**cells))
     bad |= typed.select(pl.any_horizontal(pl.col(COUNTS).is_null())).to_series()
-    refused = _has("tcp_flags_ts", _SYN) & _has("tcp_flags_tc", _RST) & ~_has("tcp_flags_tc", _SYN)
-    frame = typed.hstack(events.select("proto", "vlan", "flow", "tcp")).with_columns(
+    refused = _has("tcp_flags_ts", SYN) & _has("tcp_flags_tc", RST) & ~_has("tcp_flags_tc", SYN)
+    frame = typed.hstack(events.select("proto", "vlan", "flow", "tcp", *marks)).with_columns(
         proto=folded(pl.col("proto").str.strip_chars()).replace_strict(
             _PROTOCOLS, default="unknown_transport"
         ),
@@ -58,4 +87,4 @@ def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     )
     wanted = (events["event_type"] == "flow").fill_null(False)
     malformed = wanted & bad | events["event_type"].is_null()
-    return frame.select(PORTABLE).filter(wanted & ~bad), malformed
+    return frame.select(*PORTABLE, *marks).filter(wanted & ~bad), malformed

@@ -1,28 +1,47 @@
 """Rows that can be read in batches, more than once, without being held in memory."""
 
 import os
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from hedgerow.core.errors import InputError
-from hedgerow.core.progress import bar
+from hedgerow.core.forks import require_working_threads
+from hedgerow.core.options import option
+from hedgerow.core.progress import bar, log
 from hedgerow.readers.batch import Batch
-from hedgerow.readers.finding import find_files
+from hedgerow.readers.finding import Found, contents, find_files
 from hedgerow.readers.formats import read_file
-from hedgerow.readers.streams import STDIN, display_name
+from hedgerow.readers.repeats import without_repeats
+from hedgerow.readers.streams import STDIN, InputFile
 from hedgerow.readers.typed import is_frame, read_frame
+
+
+def _records(files: Sequence[InputFile]) -> Iterator[Batch]:
+    for file, content in contents(files):
+        yield from read_file(file, content)
 
 
 class BatchSource:
     """Reads its first batch at once, so that a bad file fails where it is named."""
 
-    def __init__(self, source: Any) -> None:
-        """`source` is a path, a glob, a folder, a list of those, or a Polars or pandas frame."""
+    def __init__(
+        self,
+        source: Any,
+        header: Sequence[str] = (),
+        refine: Callable[[Iterator[Batch]], Iterator[Batch]] = iter,
+    ) -> None:
+        """`source` is a path, a glob, a folder, a list of those, or a Polars or pandas frame.
+
+        `header` names the columns of delimited text, and `refine` makes flows of the records.
+        """
+        require_working_threads()
         self._read: Callable[[], Iterator[Batch]]
         if is_frame(source):
-            self.paths, self.names = [], ["the frame"]
-            self._read = lambda: read_frame(source)
+            if header:
+                raise InputError(f"{option('names')} is for files; a frame has its own names.")
+            found, self.names = Found(), ["the frame"]
+            self._read = lambda: refine(read_frame(source))
         else:
             given = source if isinstance(source, list | tuple) else [source]
             if not all(isinstance(item, str | os.PathLike) for item in given):
@@ -30,9 +49,13 @@ class BatchSource:
                     "Flows must be a path, a list of paths, or a Polars or pandas frame, "
                     f"not {type(source).__name__}."
                 )
-            self.paths = find_files(given)
-            self.names = [display_name(path) for path in self.paths]
-            self._read = lambda: chain.from_iterable(map(read_file, self.paths))
+            found = find_files(given, header)
+            self.names = [file.name for file in found.files]
+            self._read = lambda: without_repeats(refine(_records(found.files)), found.logs)
+        self.files, self.left_out = found.files, found.left_out
+        self.paths = list(dict.fromkeys(file.path for file in found.files))
+        for note in found.notes():
+            log.warning(note)
         self.can_be_reread = all(path != STDIN and path.is_file() for path in self.paths)
         self.from_pandas = hasattr(source, "iloc")
         reading = self._read()
@@ -52,7 +75,7 @@ class BatchSource:
                 raise InputError("This needs to read the flows twice; save them to a file first.")
             rest = islice(self._read(), self._skipped, None)
         only, origin = True, self.first.origin
-        with bar("Reading flows", len(self.paths) if len(self.paths) > 1 else None) as advance:
+        with bar("Reading flows", len(self.files) if len(self.files) > 1 else None) as advance:
             for batch in rest:
                 advance(batch.origin is not origin)
                 only, origin = False, batch.origin

@@ -71,7 +71,7 @@ class Folder:
                 if isinstance(content, str):
                     write_whole(draft, content)
                 elif isinstance(content, Path):
-                    shutil.copyfile(content, draft)
+                    shutil.copy(content, draft)  # a private model stays private
                 else:
                     content.save(draft)
             with FileLock(self._own / "lock"):  # so that the files in place are all one audit's

@@ -1,27 +1,25 @@
 """The record map: which flow each shared id stands for. It stays on the farm, and only grows.
 
-One JSON object to a line: `record`, `file`, `row` and the flow's identifiers.
+One JSON object to a line: `record`, the whole path of its `file`, `row` and the flow's identifiers.
 """
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.files import OWNER_ONLY, naming_failures
 from hedgerow.core.outputs import Output, OutputKind
-from hedgerow.core.progress import log
-from hedgerow.flows.dataset import Flows
 from hedgerow.readers.batch import Batch
 from hedgerow.sharing.codes import RECORD
 
-OWNER_ONLY = 0o600
 _OPENING = b'{"record":"'
+_ENTRY = re.compile(
+    rb'\{"record":"([0-9a-f]{32})","file":"((?:[^"\\\n]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+)","row"'
+)
 _RESERVED = (RECORD, "file", "row", "score", "alert", "class")
 
 
@@ -40,8 +38,8 @@ RECORD_MAP = OutputKind("a record map", _begins_as_map)
 def _entries(records: pl.Series, batch: Batch, identifiers: list[str]) -> bytes:
     columns = {
         RECORD: records,
-        "file": pl.repeat(batch.origin.name, len(records), eager=True),
-        "row": batch.rows_before + 1 + np.arange(len(records)),
+        "file": pl.repeat(batch.origin.location or batch.origin.name, len(records), eager=True),
+        "row": batch.row_numbers(),
     }
     for values in batch.columns(identifiers):
         columns[f"input.{values.name}" if values.name in _RESERVED else values.name] = values
@@ -53,7 +51,9 @@ def appending(path: Path) -> Iterator[Callable[[pl.Series, Batch, list[str]], No
     """Yields the function that adds a batch's records, and returns once they are on disk."""
     Output(path, RECORD_MAP).require_own()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, OWNER_ONLY)) as stream:
+    with open(
+        path, "a+b", 0, opener=lambda name, flags: os.open(name, flags, OWNER_ONLY)
+    ) as stream:
         path.chmod(OWNER_ONLY)
         if stream.tell():
             stream.seek(-1, os.SEEK_END)
@@ -61,37 +61,18 @@ def appending(path: Path) -> Iterator[Callable[[pl.Series, Batch, list[str]], No
                 stream.write(b"\n")
 
         def remember(records: pl.Series, batch: Batch, identifiers: list[str]) -> None:
-            stream.write(_entries(records, batch, identifiers))
-            stream.flush()
-            os.fsync(stream.fileno())
+            content = memoryview(_entries(records, batch, identifiers))
+            with naming_failures(path):  # unbuffered, so that closing cannot fail again
+                while content:
+                    content = content[stream.write(content) :]
+                os.fsync(stream.fileno())
 
         yield remember
 
 
-def _look_up(path: Path, wanted: set[str]) -> pl.DataFrame:
-    """The map is read a line at a time, as it may hold years of records."""
-    keys, found = {record.encode() for record in wanted}, []
+def entries(path: Path) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Each line's id, its file as JSON spells it, and the line. A map may hold years of records."""
     with path.open("rb") as stream:
         for line in stream:
-            if line[len(_OPENING) :].partition(b'"')[0] in keys:
-                with suppress(ValueError):  # a torn line, whose code was never sent
-                    found.append(json.loads(line))
-    if not found:
-        return pl.DataFrame(schema={RECORD: pl.String, "file": pl.String, "row": pl.Int64})
-    return pl.DataFrame(found, infer_schema_length=None, strict=False)
-
-
-def trace_alerts(scores: Flows, path: Path) -> pl.DataFrame:
-    """The alerts among the service's scores, each with its flow's file, row and identifiers."""
-    if not (path.is_file() and path.stat().st_size and Output(path, RECORD_MAP).is_own()):
-        raise InputError(f"{path} is not a record map; `hedgerow encode` says where it wrote one.")
-    parts = []
-    for batch in scores.batches():
-        table = batch.columns(["score", "alert", "class", RECORD]).cast(pl.String)
-        parts.append(table.filter(pl.col("alert").str.to_lowercase().is_in(["true", "1"])))
-    alerts = pl.concat(parts).with_columns(pl.col("score").cast(float, strict=False), alert=True)
-    known = _look_up(path, set(alerts[RECORD].drop_nulls()))
-    traced = alerts.join(known, on=RECORD, maintain_order="left")
-    if unknown := alerts.height - traced.height:
-        log.warning(f"{unknown:,} alerts are not in {path.name}, and were left out.")
-    return traced
+            if found := _ENTRY.match(line):
+                yield found[1], found[2], line

@@ -10,19 +10,23 @@ import polars as pl
 from pydantic import Field, JsonValue, model_validator
 
 from hedgerow.core.arrays import Bools, Ints
+from hedgerow.core.errors import listed
+from hedgerow.core.options import option
 from hedgerow.core.progress import log
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
 from hedgerow.detectors.novelty.checks import KINDS, STRENGTHS, STRONGEST_POSSIBLE, BaselineChecks
 from hedgerow.detectors.novelty.state import NoveltyState
 from hedgerow.detectors.novelty.wording import listing, reason
-from hedgerow.flows.addresses import Networks
+from hedgerow.flows.addresses import Networks, pack
 from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.portable import available, portable
 from hedgerow.flows.roles import TrainingRoles
+from hedgerow.model.columns import ColumnSummary
 from hedgerow.model.contract import Model
+from hedgerow.model.fit import Misfit, column_misfits
 from hedgerow.model.manifest import WITHOUT_DEFAULTS
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts
@@ -96,6 +100,29 @@ class NoveltyModel(Model[NoveltyState]):
         batch = adapted(batch, self.schema.profile)
         return portable(batch, list(dict.fromkeys([*self.schema.columns, *available(batch)])))
 
+    def misfits(self, flows: pl.DataFrame) -> set[Misfit]:
+        """Every device is a new category, and so is every service, so those are not compared."""
+        needed = {name: ColumnSummary(gaps=0.01) for name in self.schema.columns}
+        needed |= dict.fromkeys(("id.orig_h", "id.resp_h", "proto"), ColumnSummary())
+        if "coarse_state" in needed:
+            needed["coarse_state"] = ColumnSummary(values=["answered", "rejected", "unanswered"])
+        found = column_misfits(flows, needed)
+        if any(one.column in REQUIRED for one in found):
+            return found
+        for some in (flows.head(100), flows):
+            ends = pl.concat([some["id.orig_h"], some["id.resp_h"]]).unique()
+            if self.local_networks.hold(pack(ends)).any():
+                return found
+        problem = (
+            f"no flow has an address in {listed(self.parameters.local_net)}, so none can be "
+            f"judged; train with {option('local_net')} set to the farm's own networks"
+        )
+        return found | {Misfit(problem, is_certain=True)}
+
+    def unjudged(self, flows: pl.DataFrame, verdicts: Verdicts) -> Bools:
+        assert isinstance(verdicts, _NoveltyVerdicts)
+        return ~verdicts.has_device
+
     def judge(self, flows: pl.DataFrame, state: NoveltyState | None = None) -> Verdicts:
         state = state or self.new_state()
         parts = list(flows.iter_slices(_JUDGED_AT_ONCE)) or [flows]
@@ -119,7 +146,7 @@ class _NoveltyVerdicts(Verdicts):
         strongest = strengths.max(axis=1)
         self._failed = strengths >= model.parameters.cut  # (flows, KINDS)
         self.score, self.alert = strongest / (1 + strongest), np.asarray(self._failed.any(axis=1))
-        self.classes = model.classes
+        self.classes, self.has_device = model.classes, checked["ours"].to_numpy()
 
     @cached_property
     def class_index(self) -> Ints:

@@ -87,7 +87,7 @@ def fit_novelty(job: Job) -> NoveltyModel:
             f"name the farm's own networks with {option('local_net')}."
         )
     parameters = NoveltyParameters(
-        card=job.schema,
+        card=job.schema.summarising(flows.select(pl.col("^(duration|.*_ip_bytes)$"))),
         local_net=local.ranges,
         baseline=Baseline.learn(normal),
         cut=1.0 if max_fpr is None else _cut_for(max_fpr, normal),

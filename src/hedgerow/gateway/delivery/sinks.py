@@ -11,6 +11,7 @@ from logging.handlers import SysLogHandler
 from pathlib import Path
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.files import naming_failures
 from hedgerow.core.outputs import Output
 from hedgerow.core.progress import log
 from hedgerow.gateway.endpoints import host_and_port
@@ -41,6 +42,11 @@ class JsonLinesSink(Sink):
         self.send([])
 
     def send(self, oldest: list[Queued]) -> list[int]:
+        with naming_failures(self._path or "standard output"):
+            self._write(oldest)
+        return [number for number, _ in oldest]
+
+    def _write(self, oldest: list[Queued]) -> None:
         if self._path is None:
             for _, record in oldest:  # one write each, so that a kill cannot tear a line
                 sys.stdout.write(record + "\n")
@@ -57,7 +63,6 @@ class JsonLinesSink(Sink):
                 out.flush()
                 if self._path.is_file():
                     os.fsync(out.fileno())
-        return [number for number, _ in oldest]
 
 
 class _Handler(SysLogHandler):

@@ -1,18 +1,24 @@
 """Bytes as they arrive, to batches. A half-written line waits; a malformed one is counted."""
 
+import csv
+import io
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from hedgerow.core.errors import InputError
+from hedgerow.readers.archives import is_archive
 from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.compression import codec_of
 from hedgerow.readers.delimited import parse_block, read_header
 from hedgerow.readers.formats import is_read_whole, log_parser
 from hedgerow.readers.jsonlines import JsonLines
-from hedgerow.readers.lines import LineParser, Parsed, read_skipping_bad_rows
+from hedgerow.readers.lines import BOM, LineParser, Parsed, read_skipping_bad_rows
 from hedgerow.readers.names import clean_header
 from hedgerow.readers.streams import MAX_LINE_BYTES
+from hedgerow.readers.unreadable import refuse_unreadable
 
 CHUNK_BYTES = 2 * 2**20
 
@@ -34,12 +40,15 @@ class Source(ABC):
 
 
 class _Delimited(LineParser):
-    def __init__(self, block: bytes, name: str) -> None:
+    def __init__(self, block: bytes, name: str, given: Sequence[str]) -> None:
         super().__init__(Origin(name))
-        self._layout = read_header(block, name)
+        self._layout = read_header(block, name, given)
         self._names = clean_header(self._layout.cells, name)
         self._skip = self._layout.lines
-        self._header = block.split(b"\n", self._skip)[self._skip - 1] + b"\n"
+        # Also for a file that has no header, as a repeat of the names is passed over.
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._layout.separator).writerow(self._layout.cells)
+        self._header = text.getvalue().encode()
 
     @property
     def header(self) -> bytes:
@@ -49,14 +58,17 @@ class _Delimited(LineParser):
         return parse_block(b"".join(lines), self._layout, self._names, self.origin.name, 0)
 
     def parse(self, block: bytes) -> Parsed:
-        lines, self._skip = block.splitlines(keepends=True)[self._skip :], 0
+        lines, self._skip = block.removeprefix(BOM).splitlines(keepends=True)[self._skip :], 0
         frames, malformed = read_skipping_bad_rows(lines, self._read)
         return Parsed([pl.concat(frames)] if frames else [], malformed)
 
 
 class Feed:
-    def __init__(self, name: str, parser: LineParser | None = None) -> None:
-        self.name, self.parser = name, parser
+    def __init__(
+        self, name: str, parser: LineParser | None = None, header: Sequence[str] = ()
+    ) -> None:
+        """`header` names the columns of delimited text that has none."""
+        self.name, self.parser, self._header = name, parser, header
         self.unfinished = b""
         self.rows = 0  # from the present file
         self._malformed = 0
@@ -84,7 +96,7 @@ class Feed:
         if self.parser and not isinstance(self.parser, _Delimited):
             return self.parser
         try:
-            return _Delimited(block, self.name)
+            return _Delimited(block, self.name, self._header)
         except InputError:
             if self.parser:
                 return self.parser
@@ -104,7 +116,9 @@ class Feed:
         return lines + found
 
     def take(self, chunk: bytes) -> list[Batch]:
-        if self.parser is None and is_read_whole(chunk):
+        if self.parser is None:
+            refuse_unreadable(chunk, self.name)
+        if self.parser is None and (is_read_whole(chunk) or is_archive(chunk) or codec_of(chunk)):
             raise InputError(
                 f"{self.name} is not one flow to a line; give its file's name, or an interface."
             )

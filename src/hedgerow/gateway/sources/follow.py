@@ -22,6 +22,7 @@ from hedgerow.gateway.sources.rotation import (
     rotations,
 )
 from hedgerow.readers.batch import Batch
+from hedgerow.readers.compression import plain_name
 
 _DAY = 86_400  # within which an older copy may yet be compressed, and so seem new
 _TAIL_BYTES = 512
@@ -46,9 +47,9 @@ class _Place(StrictModel):
 
 
 class FollowedLog(Source):
-    def __init__(self, path: Path, saved: Any, *, once: bool, waits: bool) -> None:
+    def __init__(self, path: Path, feed: Feed, saved: Any, *, once: bool, waits: bool) -> None:
         self._path, self._once, self._waits = path, once, waits
-        self._feed = Feed(path.name)
+        self._feed = feed
         self._stream: Stream | None = None
         if saved is None:
             self._place = _Place(path=str(path.absolute()))
@@ -108,7 +109,7 @@ class FollowedLog(Source):
             likely += named
         else:  # at most a header was read, so the content proves nothing
             likely = [] if self._unread_rotation() else [path for path in likely if path in named]
-        likely.sort(key=lambda path: path.suffix == ".gz")
+        likely.sort(key=lambda path: plain_name(path.name) != path.name)
         if not any(map(self._reopened, likely)) and self._feed.rows:
             log.warning(
                 f"{self._path.name} was truncated or replaced, and no copy of it was found; "

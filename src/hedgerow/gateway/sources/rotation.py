@@ -1,23 +1,28 @@
 """Finding where a log went when it was rotated: renamed, copied, compressed or archived."""
 
-import gzip
 import hashlib
 import io
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-HEAD_BYTES = 4_096
-UNREADABLE = (OSError, EOFError, zlib.error)
+from hedgerow.readers.compression import DAMAGE, Codec, codec_of, plain_name
 
-Stream = gzip.GzipFile | io.FileIO
+HEAD_BYTES = 4_096
+UNREADABLE = DAMAGE
+
+Stream = io.BufferedIOBase | io.FileIO
+
+
+def codec_at(path: Path) -> Codec | None:
+    with path.open("rb") as stream:
+        return codec_of(stream.read(16))
 
 
 def open_log(path: Path) -> Stream:
-    return gzip.GzipFile(path) if path.suffix == ".gz" else io.FileIO(path)
+    return codec.open(path) if (codec := codec_at(path)) else io.FileIO(path)
 
 
 def digest(content: bytes) -> str:
@@ -50,12 +55,12 @@ def neighbours(log: Path, since: float) -> Iterator[tuple[Path, os.stat_result]]
 def is_rotation_of(log: Path, other: Path) -> bool:
     """For conn.log: conn.log.1, conn.log-20240131.gz, conn.10:00:00-11:00:00.log.gz and so on."""
     stem, suffix, stamp = re.escape(log.stem), re.escape(log.suffix), r"[._-]\d[\d._:T+-]*"
-    return bool(re.fullmatch(rf"{stem}({suffix}{stamp}|{stamp}{suffix})(\.gz)?", other.name))
+    return bool(re.fullmatch(rf"{stem}({suffix}{stamp}|{stamp}{suffix})", plain_name(other.name)))
 
 
 def age_order(path: Path) -> tuple[str, int]:
     """By name, except that conn.log.2 comes before conn.log.1, and that before conn.log."""
-    name = str(path).removesuffix(".gz")
+    name = plain_name(str(path))
     numbered = re.fullmatch(r"(.*)\.(\d{1,3})", name)
     return (numbered[1], -int(numbered[2])) if numbered else (name, 0)
 

@@ -1,0 +1,67 @@
+"""A source's records as conversations. Those that wait for a reply are part of the position."""
+
+import time
+from typing import Any
+
+import polars as pl
+
+from hedgerow.flows.pairing import Pairer
+from hedgerow.flows.tidying import tidied
+from hedgerow.gateway.sources.feed import Source
+from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.lines import read_skipping_bad_rows
+
+IDLE_SECONDS = 5.0  # with nothing to read, after which no reply is waited for
+_TYPES = {str(kind): kind for kind in (pl.Float64, pl.Int64, pl.String)}
+
+
+def _saved(batch: Batch) -> dict[str, Any]:
+    cells = {
+        values.name: [str(values.dtype), values.to_list()]
+        if str(values.dtype) in _TYPES
+        else ["String", values.cast(pl.String).to_list()]
+        for values in batch.frame
+        if not values.dtype.is_nested()
+    }
+    return {"name": batch.origin.name, "format": batch.origin.format, "columns": cells}
+
+
+def _restored(saved: dict[str, Any]) -> Batch:
+    columns = [pl.Series(n, cells, _TYPES[kind]) for n, (kind, cells) in saved["columns"].items()]
+    return Batch(pl.DataFrame(columns), Origin(saved["name"], saved["format"]))
+
+
+class Conversations(Source):
+    def __init__(self, records: Source, saved: dict[str, Any]) -> None:
+        self._records, self._pairer = records, Pairer(list(map(_restored, saved.get("held", []))))
+        self._malformed, self._read_at = 0, time.monotonic()
+
+    def take_malformed(self) -> int:
+        count, self._malformed = self._malformed, 0
+        return count + self._records.take_malformed()
+
+    def position(self) -> dict[str, Any]:
+        held = {"held": list(map(_saved, self._pairer.held))} if self._pairer.held else {}
+        return self._records.position() | held
+
+    def _take(self, batch: Batch) -> list[Batch]:
+        def take(frame: pl.DataFrame) -> list[Batch]:
+            return self._pairer.take(Batch(frame, batch.origin))
+
+        parts, refused = read_skipping_bad_rows(tidied(batch).frame, take)
+        self._malformed += len(refused)
+        return [one for part in parts for one in part]
+
+    def read(self) -> list[Batch] | None:
+        batches = self._records.read()
+        self.ended = self._records.ended
+        ready = [one for batch in batches or () for one in self._take(batch)]
+        if any(batch.frame.height for batch in batches or ()):
+            self._read_at = time.monotonic()
+        if self.ended or time.monotonic() - self._read_at >= IDLE_SECONDS:
+            ready += self._pairer.flush()
+        return ready or (None if batches is None else [])
+
+    def stop(self) -> list[Batch]:
+        """What still waits, for a stop with no state file to keep it in."""
+        return self._pairer.flush()

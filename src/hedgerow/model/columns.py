@@ -1,0 +1,55 @@
+"""What training showed of each column, in round figures, to compare later input with."""
+
+from typing import Annotated, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from hedgerow.core.validation import StrictModel
+from hedgerow.flows.encoding import commonest_values
+
+_SAMPLE_ROWS = 200_000
+_FAR = 10  # times beyond nearly all of training
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.1e}") if abs(value) < 1e300 else float(np.copysign(1e300, value))
+
+
+class ColumnSummary(StrictModel):
+    gaps: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of rows with no value
+    values: list[str] = []  # a category's, folded
+    span: tuple[float, float] | None = None  # of nearly all of a number's values
+    finest: float = 0.0  # likewise the least size, zeros apart
+
+    @classmethod
+    def of(cls, values: pl.Series) -> Self | None:
+        """None for a column that never varies, as no model can lean on it."""
+        gaps = float(np.ceil(100 * values.null_count() / max(len(values), 1)) / 100)
+        values = values.gather_every(1 + len(values) // _SAMPLE_ROWS)
+        if values.n_unique() < 2:
+            return None
+        if values.dtype == pl.String:
+            return cls(gaps=gaps, values=sorted(commonest_values(values, fewest=2)))
+        known = values.drop_nulls().to_numpy()
+        low, high = map(_rounded, np.quantile(known, [0.001, 0.999], method="nearest"))
+        sizes = np.abs(known[known != 0])
+        finest = _rounded(np.quantile(sizes, 0.01, method="nearest")) if len(sizes) else 0.0
+        return cls(gaps=gaps, span=(low, high), finest=finest)
+
+    def is_far(self, values: pl.Series) -> pl.Series:
+        """Whether each number is of another order of size, as in another unit."""
+        low, high = self.span or (-np.inf, np.inf)
+        reach = _FAR * max(abs(low), abs(high))
+        is_tiny = (values != 0) & (values.abs() < self.finest / _FAR)
+        return (values.abs() > reach) | is_tiny | ((values < 0) & (low >= 0))
+
+
+def summaries_of_typical(flows: pl.DataFrame) -> dict[str, ColumnSummary]:
+    """A model in format 1 has no summaries. Its typical flows show which columns had values."""
+    return {
+        values.name: ColumnSummary(span=None if values.dtype == pl.String else (-1e300, 1e300))
+        for values in flows
+        if len(values) and not values.has_nulls()
+    }

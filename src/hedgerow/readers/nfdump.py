@@ -1,0 +1,42 @@
+"""What nfdump writes around its records: summaries in its CSV, and keys that vary in its JSON."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+OPTIONAL_KEYS = ["src4_addr", "dst4_addr", "src6_addr", "dst6_addr", "src_port", "dst_port"]
+OPTIONAL_KEYS += ["tcp_flags", "icmp_type", "icmp_code"]
+_FIRST_COLUMNS = (["ts", "te"], ["firstseen", "duration"])
+_SUMMARY_LINE = re.compile(
+    rb'^"?(Summary|No match\w* flows|flows\W+bytes\W+packets\W|\d+("?[,;\t|]"?\d+){5}\W*?$).*',
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def without_summaries(block: bytes, header: Sequence[str]) -> bytes:
+    """Those lines left empty. Where runs are appended to one file, each has its own summary."""
+    if len(header) <= 6 or [name.strip().lower() for name in header[:2]] not in _FIRST_COLUMNS:
+        return block
+    has_words = any(word in block for word in (b"ummary", b"flows", b"SUMMARY"))
+    return _SUMMARY_LINE.sub(b"", block) if has_words or _SUMMARY_LINE.match(block) else block
+
+
+def is_record(keys: Collection[str]) -> bool:
+    return "in_packets" in keys and ("src4_addr" in keys or "src6_addr" in keys)
+
+
+def as_in_csv(cells: pl.DataFrame) -> pl.DataFrame:
+    """One column for each address, and ICMP's type and code packed into the second port."""
+    kind, code = (pl.col(name).cast(pl.Int32, strict=False) for name in ("icmp_type", "icmp_code"))
+    frame = cells.with_columns(
+        src4_addr=pl.coalesce("src4_addr", "src6_addr"),
+        dst4_addr=pl.coalesce("dst4_addr", "dst6_addr"),
+        src_port=pl.col("src_port").fill_null("0"),
+        dst_port=pl.coalesce("dst_port", (256 * kind + code).cast(pl.String), pl.lit("0")),
+        tcp_flags=pl.col("tcp_flags").fill_null("........"),
+    )
+    merged = ("src6_addr", "dst6_addr", "icmp_type", "icmp_code", "type", "src_addr", "dst_addr")
+    return frame.drop(merged, strict=False).rename(
+        {"src4_addr": "src_addr", "dst4_addr": "dst_addr"}
+    )

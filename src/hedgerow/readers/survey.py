@@ -1,0 +1,93 @@
+"""Whether a file that lies in a folder or an archive holds flows, by its name and first bytes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+from hedgerow.core.errors import InputError
+from hedgerow.readers.compression import plain_name
+from hedgerow.readers.conn import PORTABLE
+from hedgerow.readers.delimited import first_row, read_header
+from hedgerow.readers.formats import FORMATS, format_of, known_suffixes
+from hedgerow.readers.headerless import published_names
+from hedgerow.readers.names import column_key
+from hedgerow.readers.streams import InputFile
+from hedgerow.readers.unreadable import why_unreadable
+from hedgerow.readers.zeek import STANDARD
+
+HEAD_BYTES = 2**16
+_OTHER_LOG = "a Zeek log other than conn"
+_UNKNOWN = "not recognised as flows"
+
+# Zeek's conn log and Suricata's eve log, current or rotated; not conn-summary or conn_long.
+_LOG_NAME = re.compile(
+    r"(.*[._-])?(conn|eve)([._-]\d[\d._:t+z-]*)?\.(log|json|jsonl)([._-][\d._-]+|\.labell?ed)?"
+)
+# Packages write these beside conn.log, with its columns, for connections that it also holds.
+_PARTIAL_LOG = re.compile(r"(.*[._-])?(open[_-]conn|long[_-]conn|conn[_-]long|conn[_-]red)\b.*")
+_FLOW_KEY = re.compile(rb'(?i)"(in_packets|orig_pkts|src_?ip|proto(col)?|duration|label)"\s*:')
+_FLOW_COLUMNS = {"proto", "protocol", "pr", "label"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    why_not: str | None = None
+    log: Literal["zeek", "suricata"] | None = None
+    columns: frozenset[str] = frozenset()  # their keys, where a glance shows them
+    is_table: bool = False  # delimited text
+
+
+def _zeek_log(name: str, head: bytes) -> Survey:
+    path = re.search(rb'(?m)^#path\W(\w+)|"_path"\s*:\s*"(\w+)"', head)
+    stated = (path[1] or path[2]).decode() if path else ""
+    holds_conn = b"conn_state" in head or b"flow_duration" in head
+    if _PARTIAL_LOG.fullmatch(stated) or _PARTIAL_LOG.fullmatch(name):
+        return Survey("its connections are in the conn log too")
+    if holds_conn or _LOG_NAME.fullmatch(name):
+        return Survey(log="zeek", columns=frozenset(map(column_key, STANDARD)))
+    return Survey(_OTHER_LOG)
+
+
+def _table(file: InputFile, name: str, head: bytes) -> Survey:
+    first = first_row(head)[1]
+    is_named = PurePosixPath(name).suffix in known_suffixes() or bool(_LOG_NAME.fullmatch(name))
+    if file.header and len(first) == len(file.header):
+        return Survey(columns=frozenset(map(column_key, file.header)), is_table=True)
+    try:
+        cells = read_header(head, file.name).cells
+    except InputError:
+        cells = first if b"\0" not in head else []
+    keys = frozenset(map(column_key, cells))
+    if is_named or published_names(first) or (len(keys) > 4 and keys & _FLOW_COLUMNS):
+        return Survey(columns=keys, is_table=True)
+    return Survey(_UNKNOWN)
+
+
+def survey(file: InputFile, head: bytes) -> Survey:
+    name = plain_name(PurePosixPath(file.location).name.lower())
+    if re.fullmatch(rb"(\s|[\[\]]|\xef\xbb\xbf|No match\w* flows)*+", head) and len(head) < 100:
+        return Survey("empty")
+    if why := why_unreadable(head):
+        return Survey(why.removeprefix("is ").replace(", and cannot be read as flows", ""))
+    found = format_of(head)
+    if found is None:
+        return _table(file, name, head)
+    if found is FORMATS["zeek"]:
+        return _zeek_log(name, head)
+    if found not in (FORMATS["json-lines"], FORMATS["json-array"]):
+        return Survey()
+    if b'"event_type"' in head and (b'"timestamp"' in head or b'"flow"' in head):
+        return Survey(log="suricata", columns=frozenset(map(column_key, PORTABLE)))
+    if re.search(rb'"(id[._]orig_h|_path|uid|fuid)"', head) and b'"coarse_state"' not in head:
+        return _zeek_log(name, head)
+    is_zeeks_own = re.fullmatch(r"[\w-]+(\.[\d:.-]+)?\.log", name) and b'"ts"' in head
+    if _LOG_NAME.fullmatch(name) or (_FLOW_KEY.search(head) and not is_zeeks_own):
+        return Survey()
+    return Survey(_OTHER_LOG if is_zeeks_own else _UNKNOWN)
+
+
+def is_side_table(one: Survey, widest: frozenset[str]) -> bool:
+    """Such as the list of features or of devices that a data set comes with."""
+    is_narrow = 0 < len(one.columns) < min(len(widest), 9)
+    return one.is_table and is_narrow and 4 * len(one.columns & widest) <= len(one.columns)
