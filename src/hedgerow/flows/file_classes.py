@@ -25,7 +25,8 @@ _SUFFIXES = re.compile(
 )
 # N-BaIoT's mirrors put a device's number first. CICIoMT2024 numbers its parts, and marks its split.
 _PART = re.compile(
-    r"^\d+[._ -]+|^(train|test)[._ -]|([._ -](train|training|test|testing|val|final|part)|[._ -]?\d)+$",
+    r"^\d+[._ -]+|^(train|test)[._ -]"
+    r"|([._ -](train|training|test|testing|val|final|part)|[._ -]?\d)+$",
     re.IGNORECASE,
 )
 _NO_CLASS = re.compile(

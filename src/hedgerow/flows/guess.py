@@ -53,13 +53,11 @@ _PLACES = {
 _SERIALS = {"stream", "seq", "sequence", "seqno", "seqnum", "nxtseq", "checksum", "chksum", "id"}
 _SERIALS |= {"octet", "oct", "subnet", "idx", "index"}
 _NUMBERED = {"num", "number", "no", "nr", "raw"}
-_QUALIFIERS = {
-    *["src", "dst", "scr", "des", "dest", "orig", "resp", "client", "server", "local", "remote", "sender", "receiver", "from", "to", "s", "d"],
-    *["tcp", "udp", "icmp", "sctp", "l3", "l4", "eth", "arp", "http", "http2", "rtp", "mbtcp", "trans", "flow", "session", "conn", "frame"],
-    *["le", "be", "rel", "relative", "next", "first", "second", "third", "fourth", "last", "part", "int", "integer", "value"],
-    *["fwd", "bwd", "init", "initial", "base", "prefix", "encoded", "a", "b", "c"],
-    *_NUMBERED,
-}  # fmt: skip
+_QUALIFYING = """src dst scr des dest orig resp client server local remote sender receiver from to
+s d tcp udp icmp sctp l3 l4 eth arp http http2 rtp mbtcp trans flow session conn frame le be rel
+relative next first second third fourth last part int integer value fwd bwd init initial base
+prefix encoded a b c"""
+_QUALIFIERS = {*_QUALIFYING.split(), *_NUMBERED}
 # Names of networks, clients and people, wherever in the column's name they stand.
 _PRIVATE_NAME = re.compile(
     r"(^|_)([be]?ssids?|(client|device|user|session|sensor|node|msg|trans)_?(ids?|identifier)|sni"

@@ -127,8 +127,9 @@ class LabelTally:
             self.counts[spellings] += int(count)
         if len(self.numbers) > 50 * MAX_CLASSES:
             raise InputError(
-                f"{listed(self.rule.columns)} has over {50 * MAX_CLASSES:,} values, and the limit "
-                f"is {MAX_CLASSES} classes; group them, or name the label column with {option('label')}."
+                f"{listed(self.rule.columns)} has over {50 * MAX_CLASSES:,} values, and the "
+                f"limit is {MAX_CLASSES} classes; group them, or name the label "
+                f"column with {option('label')}."
             )
         return np.array([self.numbers[row] for row in combinations], np.int32)[inverse]
 

@@ -32,9 +32,9 @@ def _keyed(view: pl.DataFrame) -> pl.DataFrame:
         pl.struct(address=end, port=pl.when(is_icmp).then(0.0).otherwise(f"{end}_port")).hash()
         for end in ("source", "target")
     )
-    ends = {"low": pl.min_horizontal(one, other), "high": pl.max_horizontal(one, other)}
+    low, high = pl.min_horizontal(one, other), pl.max_horizontal(one, other)
     return view.with_row_index("row").with_columns(
-        key=pl.struct("proto", "label", **ends).hash(),
+        key=pl.struct("proto", "label", low=low, high=high).hash(),
         way=one < other,
         can_pair=(_col("one_way") & _col("start").is_not_null() & (~is_icmp | is_echo)).fill_null(
             False

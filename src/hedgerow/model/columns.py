@@ -8,6 +8,7 @@ from pydantic import Field
 
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.encoding import commonest_values
+from hedgerow.flows.protocols import names_protocol
 
 _SAMPLE_ROWS = 200_000
 _FAR = 10  # times beyond nearly all of training
@@ -48,8 +49,13 @@ class ColumnSummary(StrictModel):
 
 def summaries_of_typical(flows: pl.DataFrame) -> dict[str, ColumnSummary]:
     """A model in format 1 has no summaries. Its typical flows show which columns had values."""
-    return {
-        values.name: ColumnSummary(span=None if values.dtype == pl.String else (-1e300, 1e300))
-        for values in flows
-        if len(values) and not values.has_nulls()
-    }
+    found = {}
+    for values in (values for values in flows if len(values) and not values.has_nulls()):
+        if values.dtype != pl.String:
+            found[values.name] = ColumnSummary(span=(-1e300, 1e300))
+        elif names_protocol(values.name) and values[0].isalpha():
+            known = {"tcp", "udp", "icmp", *values.str.to_lowercase()}
+            found[values.name] = ColumnSummary(values=sorted(known))
+        else:
+            found[values.name] = ColumnSummary()
+    return found

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -127,9 +128,9 @@ class Model(Stored, ABC, Generic[OwnState]):
 
     def read(self, batch: Batch) -> pl.DataFrame:
         """The batch as `judge` takes it."""
-        return self.schema.read(batch)
+        return self.schema.read(batch, self.summaries)
 
-    @property
+    @cached_property
     def summaries(self) -> Mapping[str, ColumnSummary]:
         """What training showed of its columns."""
         return self.schema.summaries or summaries_of_typical(self.typical_flows())

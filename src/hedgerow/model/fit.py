@@ -26,7 +26,7 @@ class Misfit(NamedTuple):
 
     problem: str  # follows "In FILE, "; {} stands for the columns
     column: str = ""
-    is_certain: bool = False  # however few the rows
+    fewest_rows: int = FEWEST_ROWS  # that show it, if they are the whole input
 
 
 _EMPTY = (
@@ -47,7 +47,7 @@ def column_misfits(flows: pl.DataFrame, summaries: Mapping[str, ColumnSummary]) 
     for name in _needed(summaries):
         values, summary = flows[name], summaries[name]
         if values.null_count() == len(values):
-            found.add(Misfit(_EMPTY, name, is_certain=not summary.gaps))
+            found.add(Misfit(_EMPTY, name, FEWEST_ROWS if summary.gaps else 1))
         elif summary.values:
             distinct = pl.select(folded(pl.lit(values.unique()))).to_series()
             if not distinct.is_in(summary.values).any():
@@ -102,7 +102,7 @@ class Doubts:
     def conclude(self, *, is_all: bool) -> None:
         """At the end of the input. `is_all` says that these rows were all of it."""
         self.refuse_if_enough()
-        if is_all and (certain := [one for one in self.open or () if one.is_certain]):
+        if is_all and (certain := [one for one in self.open or () if self.rows >= one.fewest_rows]):
             raise InputError(_in_words(certain, self.name))
         if self.open:
             log.warning(_in_words(self.open, self.name))
@@ -127,8 +127,8 @@ class FarValues:
             if count > 1 and count >= _FAR_SHARE * self.rows:
                 low, high = self._summaries.pop(name).span or (0, 0)
                 log.warning(
-                    f"In {percent(count / self.rows)} of the flows, {listed([name])} is far outside "
-                    f"what training showed (about {low:g} to {high:g}); check its unit."
+                    f"In {percent(count / self.rows)} of the flows, {listed([name])} is far "
+                    f"outside what training showed (about {low:g} to {high:g}); check its unit."
                 )
         self._far, self.rows = Counter(), 0
 

@@ -81,7 +81,9 @@ class InputSchema(StrictModel):
         self.read(replace(flows.first, frame=flows.first.frame.clear()))
         return flows.identifiers_beside(self.columns, self.profile.identifiers)
 
-    def read(self, batch: Batch) -> pl.DataFrame:
+    def read(
+        self, batch: Batch, summaries: Mapping[str, ColumnSummary] | None = None
+    ) -> pl.DataFrame:
         """The model's columns from a batch, typed as they were in training."""
         batch = adapted(batch, self.profile)
         try:
@@ -100,8 +102,8 @@ class InputSchema(StrictModel):
         for name in filter(names_protocol, self.columns):
             if self.columns[name] == "number":
                 cells = cells.with_columns(as_numbers(cells[name]))
-            elif name in self.summaries:
-                cells = cells.with_columns(spelt_like(cells[name], self.summaries[name].values))
+            elif summary := (summaries or self.summaries).get(name):
+                cells = cells.with_columns(spelt_like(cells[name], summary.values))
         return typed(replace(batch, frame=cells), self.columns, self.zeroed)
 
     @property

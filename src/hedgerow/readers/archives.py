@@ -110,7 +110,8 @@ def members(
 ) -> Iterator[tuple[InputFile, Iterator[bytes] | None]]:
     """Every file in the archive and in those within it, in chunks of `size` bytes.
 
-    `wanted` may limit them, by their `members`. Each one's content can be read only until the next is taken.
+    `wanted` may limit them, by their `members`.
+    Each one's content can be read only until the next is taken.
     """
     if len(file.members) >= MAX_NESTING:
         raise InputError(f"{file.name} lies within {MAX_NESTING} archives, the limit; unpack it.")

@@ -203,7 +203,7 @@ def _digest(file: InputFile) -> bytes:
 
 
 def _leave_out_copies(chosen: list[_Candidate]) -> None:
-    """A download often lies beside what was unpacked from it, and a log beside its labelled copy."""
+    """A download may lie beside what was unpacked from it, and a log beside its labelled copy."""
 
     def identity(one: _Candidate) -> tuple[str, bytes]:
         return plain_name(PurePosixPath(one.shown).name), one.head_digest
@@ -246,6 +246,6 @@ def find_files(given: Sequence[str | os.PathLike[str]], header: Sequence[str] = 
             name = max(one.file.name, names.get(one.file.location, ""), key=len)
             found.files.append(replace(one.file, name=name))
     if not found.files:
-        place = ", ".join(map(os.fspath, given))
+        place = ", ".join(map(str, given))
         raise InputError(" ".join([f"{place} holds no flow files.", *found.notes()]))
     return found

@@ -18,7 +18,7 @@ class _Run(NamedTuple):
     earliest: float
     latest: float
     offset: int
-    count: int
+    rows: int
 
 
 def without_repeats(batches: Iterator[Batch], logs: Sequence[str]) -> Iterator[Batch]:
@@ -50,8 +50,8 @@ def without_repeats(batches: Iterator[Batch], logs: Sequence[str]) -> Iterator[B
                 ):
                     continue
                 rows = np.flatnonzero((times >= run.earliest) & (times <= run.latest))
-                known = np.memmap(scratch, np.uint64, "r", run.offset, run.count)
-                nearest = np.searchsorted(known, hashes[rows]).clip(max=run.count - 1)
+                known = np.memmap(scratch, np.uint64, "r", run.offset, run.rows)
+                nearest = np.searchsorted(known, hashes[rows]).clip(max=run.rows - 1)
                 keep[rows] &= known[nearest] != hashes[rows]
             scratch.seek(own.offset)
             scratch.write(np.sort(hashes).tobytes())

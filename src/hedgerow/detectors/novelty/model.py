@@ -117,7 +117,7 @@ class NoveltyModel(Model[NoveltyState]):
             f"no flow has an address in {listed(self.parameters.local_net)}, so none can be "
             f"judged; train with {option('local_net')} set to the farm's own networks"
         )
-        return found | {Misfit(problem, is_certain=True)}
+        return found | {Misfit(problem, fewest_rows=2)}
 
     def unjudged(self, flows: pl.DataFrame, verdicts: Verdicts) -> Bools:
         assert isinstance(verdicts, _NoveltyVerdicts)

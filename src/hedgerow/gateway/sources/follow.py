@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,9 +48,11 @@ class _Place(StrictModel):
 
 
 class FollowedLog(Source):
-    def __init__(self, path: Path, feed: Feed, saved: Any, *, once: bool, waits: bool) -> None:
+    def __init__(
+        self, path: Path, saved: Any, *, once: bool, waits: bool, header: Sequence[str] = ()
+    ) -> None:
         self._path, self._once, self._waits = path, once, waits
-        self._feed = feed
+        self._feed = Feed(path.name, header=header)
         self._stream: Stream | None = None
         if saved is None:
             self._place = _Place(path=str(path.absolute()))

@@ -59,8 +59,8 @@ def open_source(
         path = found.files[0].path  # such as Zeek's logs/current
     resumes = saved.get("log", {}).get("path") == str(path.absolute())
     if (resumes and not path.exists()) or (path.is_file() and _can_grow(path)):
-        place, feed = saved["log"] if resumes else None, Feed(path.name, header=header)
-        followed = FollowedLog(path, feed, place, once=once, waits=waits)
+        place = saved["log"] if resumes else None
+        followed = FollowedLog(path, place, once=once, waits=waits, header=header)
         stack.callback(followed.close)
         return followed
     return FinishedFiles(found or _found(given, header), saved.get("files", {}))
