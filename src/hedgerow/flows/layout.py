@@ -112,7 +112,7 @@ class _Describer:
         if guess.named_like_label(name):
             return _PERHAPS if guess.named_like_opinion(name) else _NAMED
         if guess.named_like_class(name):
-            return _HOLDS_LABELS if has_benign else _NAMED if name.lower() == "y" else _NAMED_CLASS
+            return _HOLDS_LABELS if has_benign else _NAMED_CLASS
         if role == "feature" and not self.labels and has_benign:
             is_clear = reads_like_labels(values) and not guess.named_like_opinion(name)
             return _HOLDS_LABELS if is_clear else _PERHAPS
@@ -154,6 +154,7 @@ def label_rule(
         return [one.name for one in columns if one.role == "label" and one.reason in reasons]
 
     clear = profiled or having(_NAMED, _HOLDS_LABELS) or having(_LISTED) or having(_OVER_LIMIT)
+    clear = clear or matching(["y"], labelish)
     candidates = clear or labelish
     classes = matching(profile.classes, labelish)[:1]
     if not profile.labels and not classes:

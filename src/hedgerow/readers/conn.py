@@ -31,7 +31,8 @@ def iso_seconds(text: pl.Expr) -> pl.Expr:
 
 
 def _number(name: str, cells: pl.DataFrame) -> pl.Expr:
-    value = pl.col(name).cast(pl.Float64, strict=False)
+    # Cast here, as an expression would parse the text again for each use of it.
+    value = pl.lit(cells[name].cast(pl.Float64, strict=False))
     if name == "ts":
         value = epoch_seconds(value)
         if cells[name].str.contains("T", literal=True).any():

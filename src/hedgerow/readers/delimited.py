@@ -110,13 +110,12 @@ def _refuse_stray_quote(block: bytes, separator: str, name: str, lines_before: i
     """A quotation mark that no later one closes, at the end of a cell, swallows whole rows."""
     mark = re.escape(separator.encode())
     cell = rb'(?<![^%b\n]) *"(?:[^"]|"")*+"(?= *(?:%b|\r?$))' % (mark, mark)
-    for found in re.finditer(cell + rb'|(")', block, re.MULTILINE):
-        line_start = block.rfind(b"\n", 0, found.start()) + 1
-        if (
-            found[1]
-            and block[line_start : line_start + MAX_LINE_BYTES].partition(b"\n")[0].count(b'"') % 2
-        ):
-            line = lines_before + block.count(b"\n", 0, line_start) + 1
+    whole_cells, at = re.compile(rb'(?:%b|[^" ]++| )*+' % cell, re.MULTILINE), 0
+    while (found := whole_cells.match(block, at)) and found.end() < len(block):
+        start = block.rfind(b"\n", 0, found.end()) + 1
+        at = block.find(b"\n", found.end()) + 1 or len(block)
+        if block.count(b'"', start, at) % 2:
+            line = lines_before + block.count(b"\n", 0, start) + 1
             raise InputError(
                 f"Line {line:,} of {name} has a quotation mark that is not closed; "
                 "remove it, or put the cell in quotation marks and double it."
