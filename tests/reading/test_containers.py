@@ -246,3 +246,9 @@ def test_a_stray_quotation_mark_is_named_or_kept(tmp_path, marked):
 def test_quoted_cells_may_hold_lines_and_quotation_marks(tmp_path):
     text = 'size,note,label\n1,"a\n5"" pipe",0\n2,"b",1\n'
     assert frame_of(save(tmp_path / "a.csv", text))["note"].to_list() == ['a\n5" pipe', "b"]
+
+
+def test_an_odd_first_row_is_not_taken_for_a_title(tmp_path):
+    rows = kdd_row(1, "normal", "21").replace("tcp", "tcp.") + kdd_row(2, "back", "9")
+    for text in (rows, "KDD, our copy" + "," * 41 + "\n" + rows):
+        assert frame_of(save(tmp_path / "a", text))["duration"].to_list() == [1, 2]

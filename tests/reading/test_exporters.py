@@ -349,3 +349,9 @@ def test_the_router_recipe_with_the_real_collector(cli, tmp_path, datagram):
     (opened,) = having("opened", once(model, flows).out.records)
     assert (opened["destination"]["port"], opened["network"]["bytes"]) == (23, 700)
     assert portable(flows)["ts"].to_list() == [*(START + 600 * n for n in range(25)), LATER]
+
+
+def test_an_export_that_a_spreadsheet_saved(tmp_path):
+    row = f"45365,375;45365,375;0,25;{PUMP};{BROKER};50.000;1.883;TCP.;...AP.S.;5;1.400;4;300\n"
+    rows = portable(save(tmp_path / "a", NFDUMP_HEADER.replace(",", ";") + row)).rows()
+    assert rows == [(1_710_406_800, *CLIENT, *SERVER, "tcp", 0.25, 5, 1_400, 4, 300, "answered")]

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import polars as pl
 
@@ -18,6 +18,7 @@ from hedgerow.readers.conn import ACK, ETHERNET_BYTES, FIN, PSH, RST, SYN, VLAN_
 from hedgerow.readers.names import by_key, column_key
 
 REPLY_FLAGS = "reply_flags"  # pairing adds it to nfdump's records
+_SPREADSHEET_1970 = 25_569  # days
 _FLAG_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
 
 Columns = dict[str, pl.Series | None]
@@ -54,16 +55,31 @@ class Records:
         return as_text(self.batch.frame[own]) if (own := self.spelling(*names)) else None
 
     def number(self, *names: str) -> pl.Series | None:
-        own = self.spelling(*names)
-        return typed(self.batch, {own: "number"}).to_series() if own else None
+        if not (own := self.spelling(*names)):
+            return None
+        return typed(self._with_decimal_mark, {own: "number"}).to_series()
+
+    @cached_property
+    def _with_decimal_mark(self) -> Batch:
+        """Whether `1.500` packets is a thousand and more shows only in a column of fractions."""
+        if own := self.spelling("td", "dur", "Flow_IAT_Mean", "src2dst_mean_ps"):
+            typed(self.batch, {own: "number"})
+        return self.batch
 
     def time(self, *names: str, day_first: bool = False) -> pl.Series | None:
         """Text that is no clear time stays text, and is refused by whatever needs the time."""
         if not (own := self.spelling(*names)):
             return None
         with suppress(InputError):
-            return as_seconds(self.batch.frame[own], day_first=day_first)
+            return self.seconds(own, day_first=day_first)
         return self.batch.frame[own]
+
+    def seconds(self, own: str, *, day_first: bool = False) -> pl.Series:
+        times = as_seconds(self.batch.frame[own], day_first=day_first)
+        # Argus may write a Unix time. From the others, a small number is a spreadsheet's date.
+        if self.exporter != "argus" and times.is_between(_SPREADSHEET_1970, 80_000).all():
+            return ((times - _SPREADSHEET_1970) * 86_400).round(3)
+        return times
 
     def protocol(self, *names: str) -> pl.Series | None:
         return None if (text := self.text(*names)) is None else as_portable(text)
@@ -235,7 +251,10 @@ def _cicflowmeter(records: Records) -> Columns:
 
 def nfdump_ports(records: Records, proto: pl.Series) -> tuple[pl.Series, pl.Series]:
     """For ICMP, the type and code, which nfdump gives as 256 * type + code or as `type.code`."""
-    source, target = (records.filled(records.number(name)) for name in ("sp", "dp"))
+    source, target = (
+        records.filled(None) if (port := records.number(name)) is None else port
+        for name in ("sp", "dp")
+    )
     is_icmp, text = (proto == "icmp").fill_null(False), records.text("dp")
     if text is None or not is_icmp.any():
         return source, target

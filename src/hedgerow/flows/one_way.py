@@ -14,7 +14,6 @@ from hedgerow.flows.exporters import (
     nfdump_ports,
 )
 from hedgerow.flows.guess import named_like_label
-from hedgerow.flows.times import as_seconds
 from hedgerow.flows.values import as_text
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.conn import ONE_WAY_FLAGS
@@ -89,7 +88,7 @@ class _Nfdump(Exporter):
         proto = records.protocol("pr")
         assert proto is not None
         source_port, target_port = nfdump_ports(records, proto)
-        start = as_seconds(batch.frame[records.spelling("ts") or ""])
+        start = records.seconds(records.spelling("ts") or "")
         label = next((values for values in batch.frame if named_like_label(values.name)), None)
         return _view(
             batch.frame.height,

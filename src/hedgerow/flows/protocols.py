@@ -1,6 +1,7 @@
 """IP protocols, which sources give by number or by one of several names."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 import polars as pl
@@ -22,10 +23,16 @@ def names_protocol(column: str) -> bool:
     return bool(_COLUMN.fullmatch(spaced_key(column)))
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower().removesuffix(".")
+
+
 def protocol_number(text: str) -> int | None:
-    text = text.strip().lower()
-    whole = re.fullmatch(r"([0-9]{1,3})([.,]0*)?", text)
-    return int(whole[1]) if whole else _NUMBERS.get(text)
+    text = _plain(text)
+    if not re.fullmatch(r"[0-9]{1,3}([.,][0-9]*)?(e[-+]?[0-9]{1,2})?", text):
+        return _NUMBERS.get(text)
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() else None
 
 
 def _distinct(values: pl.Series) -> tuple[pl.Series, list[str]]:
@@ -38,7 +45,7 @@ def as_numbers(values: pl.Series) -> pl.Series:
     if values.dtype.is_numeric():
         return values
     text, distinct = _distinct(values)
-    named = {one: _NUMBERS.get(one.strip().lower()) for one in distinct}
+    named = {one: _NUMBERS.get(_plain(one)) for one in distinct}
     return text.replace({one: str(number) for one, number in named.items() if number is not None})
 
 
@@ -60,7 +67,7 @@ def as_portable(values: pl.Series, *, keep_other_names: bool = False) -> pl.Seri
     text, distinct = _distinct(values)
     changes = {}
     for one in distinct:
-        name = one.strip().lower()
+        name = _plain(one)
         is_kept = not name or (keep_other_names and not name[0].isdigit())
         if (
             portable := _PORTABLE.get(protocol_number(name) or 0, name if is_kept else OTHER)

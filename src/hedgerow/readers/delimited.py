@@ -72,9 +72,11 @@ def read_header(block: bytes, name: str, given: Sequence[str] = ()) -> Header:
         return Header(separator, list(names), 0)
     if found := [header for mark in SEPARATORS if (header := _header_with(mark, head))]:
         return max(found, key=lambda header: header.agreeing * len(header.cells))
-    for line, cells in islice(_records(head, separator), HEADER_SEARCH_ROWS):
-        if names := published_names(cells):  # below a title
-            return Header(separator, list(names), line - 1)
+    # The first row may be a title, or a row of data with an odd cell.
+    records = list(islice(_records(head, separator), HEADER_SEARCH_ROWS))
+    if known := next(filter(None, (published_names(cells) for _, cells in records)), None):
+        full = (line for line, cells in records if sum(map(bool, cells)) > len(known) // 4)
+        return Header(separator, known, next(full) - 1)
     raise InputError(
         f"{name} has no header row: expected column names separated by commas, semicolons, "
         f"tabs or bars. If it has only data, name the columns with {option('names')}."

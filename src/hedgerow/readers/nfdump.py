@@ -7,16 +7,17 @@ import polars as pl
 
 OPTIONAL_KEYS = ["src4_addr", "dst4_addr", "src6_addr", "dst6_addr", "src_port", "dst_port"]
 OPTIONAL_KEYS += ["tcp_flags", "icmp_type", "icmp_code"]
-_FIRST_COLUMNS = (["ts", "te"], ["firstseen", "duration"])
+_OWN_COLUMNS = ({"sa", "da", "ipkt"}, {"firstseen", "srcaddr", "dstaddr"})
 _SUMMARY_LINE = re.compile(
-    rb'^"?(Summary|No match\w* flows|flows\W+bytes\W+packets\W|\d+("?[,;\t|]"?\d+){5}\W*?$).*',
+    rb'^"?(Summary|No match\w* flows|flows\W+bytes\W+packets\W|\d+("? *[,;\t|] *"?\d+){5}\W*?$).*',
     re.MULTILINE | re.IGNORECASE,
 )
 
 
 def without_summaries(block: bytes, header: Sequence[str]) -> bytes:
     """Those lines left empty. Where runs are appended to one file, each has its own summary."""
-    if len(header) <= 6 or [name.strip().lower() for name in header[:2]] not in _FIRST_COLUMNS:
+    names = {name.strip().lower() for name in header}
+    if len(header) <= 6 or not any(own <= names for own in _OWN_COLUMNS):
         return block
     has_words = any(word in block for word in (b"ummary", b"flows", b"SUMMARY"))
     return _SUMMARY_LINE.sub(b"", block) if has_words or _SUMMARY_LINE.match(block) else block

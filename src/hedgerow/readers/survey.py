@@ -35,7 +35,7 @@ class Survey:
     why_not: str | None = None
     log: Literal["zeek", "suricata"] | None = None
     columns: frozenset[str] = frozenset()  # their keys, where a glance shows them
-    is_table: bool = False  # delimited text
+    is_table: bool = False  # delimited text, not named as a log
 
 
 def _zeek_log(name: str, head: bytes) -> Survey:
@@ -60,7 +60,7 @@ def _table(file: InputFile, name: str, head: bytes) -> Survey:
         cells = first if b"\0" not in head else []
     keys = frozenset(map(column_key, cells))
     if is_named or published_names(first) or (len(keys) > 4 and keys & _FLOW_COLUMNS):
-        return Survey(columns=keys, is_table=True)
+        return Survey(columns=keys, is_table=not _LOG_NAME.fullmatch(name))
     return Survey(_UNKNOWN)
 
 
