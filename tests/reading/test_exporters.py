@@ -355,3 +355,10 @@ def test_an_export_that_a_spreadsheet_saved(tmp_path):
     row = f"45365,375;45365,375;0,25;{PUMP};{BROKER};50.000;1.883;TCP.;...AP.S.;5;1.400;4;300\n"
     rows = portable(save(tmp_path / "a", NFDUMP_HEADER.replace(",", ";") + row)).rows()
     assert rows == [(1_710_406_800, *CLIENT, *SERVER, "tcp", 0.25, 5, 1_400, 4, 300, "answered")]
+    with pytest.raises(InputError, match=r"port in data row 1 of a is 1\.883"):
+        portable(
+            save(
+                tmp_path / "a",
+                NFDUMP_HEADER.replace(",", ";") + row.replace("0,25", "0.25").replace(",375", ""),
+            )
+        )

@@ -6,6 +6,7 @@ from functools import cache
 
 import polars as pl
 
+from hedgerow.core.errors import InputError
 from hedgerow.flows.dataset import Flows, adapted
 from hedgerow.flows.layout import matching
 from hedgerow.flows.profile import Profile, load_profile
@@ -42,6 +43,12 @@ def typed_portable(batch: Batch, names: Sequence[str]) -> pl.DataFrame:
     if "ts" in names and not cells["ts"].dtype.is_numeric():
         cells = cells.with_columns(ts=as_seconds(cells["ts"]))
     frame = typed(replace(batch, frame=cells), {name: KINDS[name] for name in names}, ["duration"])
+    for port in (frame[name] for name in PORTS if name in names):
+        if len(odd := (port % 1 != 0).arg_true()):
+            raise InputError(
+                f"The port in {batch.where(odd[0])} is {port[odd[0]]:g}; "
+                "write ports as whole numbers, with no thousands separators."
+            )
     return frame.with_columns(ts=epoch_seconds(pl.col("ts"))) if "ts" in names else frame
 
 
