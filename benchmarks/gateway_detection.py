@@ -94,7 +94,7 @@ def novelty(normal):
             ]
             ends = pl.any_horizontal(pl.col("id.orig_h", "id.resp_h") == one["hedgerow"]["device"])
             within |= ends & pl.col("ts").is_between(times[0] - 1e-5, times[1] + 1e-5)
-        alert = model.score(table.drop("truth"))["alert"]
+        alert = model.score(table.drop("truth"))["alert"].fill_null(False)
         return table.select(within & alert).to_series(), len(incidents)
 
     return run
@@ -189,7 +189,9 @@ def transfer():
                 continue
             table = table.filter(is_attack | is_benign)
             attack = table.select(is_attack).to_series().to_numpy()
-            rates = decision_metrics(attack, model.score(table.drop("truth"))["alert"].to_numpy())
+            rates = decision_metrics(
+                attack, model.score(table.drop("truth"))["alert"].fill_null(False).to_numpy()
+            )
             caught = f"{rates['recall']:.1%} of {attack.sum():,}" if attack.any() else ""
             print(
                 f"| `{detector}` | {title} | {caught} | {rates['fpr']:.1%} of {(~attack).sum():,} |"

@@ -87,6 +87,8 @@ def test_another_threshold_moves_the_alerts(model, fresh):
 def test_odd_values_are_handled_and_missing_columns_named(model, fresh):
     values = {"number": [1e30, -1e30, 1.7e308, 0.0, None], "category": ["?!", "", "x", "é", None]}
     odd = pl.DataFrame({column: values[kind] for column, kind in model.schema.columns.items()})
+    odd = odd.with_columns(pl.col(pl.String).replace("x", "10.0.0.3"))  # a device, for novelty
+    assert model.score(odd)["score"].is_not_null().any()
     assert model.score(odd)["score"].is_between(0, 1).all()
     with pytest.raises(InputError, match="lacks the columns 'proto', 'duration'"):
         model.score(fresh.drop("proto", "duration"))

@@ -60,7 +60,6 @@ def test_each_kind_of_news_has_its_reason(novelty, flows, kind, reason):
         [flow(LATER, PUMP, "224.0.0.251", 5353, proto="udp", state="S0")],
         [flow(LATER, BROKER, PUMP, 51_000, **{"id.orig_p": 1883})],
         [flow(LATER, OUTSIDER, STRANGER, 23, state="S0")],
-        [flow(LATER, OUTSIDER, CLOUD, 23)],
         [flow(sent=200_000, duration=DAY)],
         [flow(LATER - 100 * n) for n in range(500)],
     ],

@@ -362,3 +362,8 @@ def test_an_export_that_a_spreadsheet_saved(tmp_path):
                 NFDUMP_HEADER.replace(",", ";") + row.replace("0,25", "0.25").replace(",375", ""),
             )
         )
+
+
+def test_a_table_that_only_resembles_nfdumps_is_not_paired(tmp_path):
+    text = nfdump_short_csv([(START, 80)]).replace("firstSeen", "ts")
+    assert frame_of(save(tmp_path / "a", text))["bytes"].to_list() == [400, 300]

@@ -113,3 +113,16 @@ def test_a_flow_that_was_not_judged_is_not_benign(booster, novelty, farm, caplog
             assert verdict.row(1) == (None, None, "unjudged", None, flows["uid"][1])
             assert scores["class"][0].lower() == "benign"
     assert "1 flows could not be judged" in caplog.text
+
+
+def test_an_empty_duration_stops_unless_nothing_was_answered(booster, farm, tmp_path):
+    stops(booster, farm[:99].with_columns(duration=None), "no value in 'duration'", tmp_path)
+    scan = farm.filter(resp_pkts=0)[:99]
+    unset, zero = (scan.with_columns(duration=pl.lit(cell)) for cell in ("-", "0"))
+    assert_frame_equal(booster.score(unset), booster.score(zero))
+
+
+def test_a_model_in_format_1_still_refuses_an_empty_column():
+    model, flows = hedgerow.load(STORED / "layered.hedge"), pl.read_csv(STORED / "flows.csv")
+    with pytest.raises(InputError, match="no value in 'orig_pkts'"):
+        model.score(flows.with_columns(orig_pkts=None))

@@ -4,7 +4,18 @@ import gzip
 
 import polars as pl
 import pytest
-from gateway.support import HEADER, flow, json_lines, lines, normal
+from gateway.support import (
+    HEADER,
+    append,
+    flow,
+    frame,
+    having,
+    json_lines,
+    lines,
+    normal,
+    once,
+    telnet,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from reading.samples import CODECS, frame_of, save, sides, table, tarred, zipped
@@ -147,3 +158,35 @@ def test_files_names_never_outrank_labels_or_stand_for_dates(tmp_path):
     for name in "cd":
         with pytest.raises(InputError, match="no label column"):
             sides(tmp_path / name)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    hedgerow.train(frame(normal())).save(path := tmp_path_factory.mktemp("model") / "farm.hedge")
+    return path
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_watch_reads_a_log_that_was_rotated_and_compressed_meanwhile(model, tmp_path, suffix):
+    log, state = save(tmp_path / "conn.log", HEADER + lines(flow())), tmp_path / "state"
+    once(model, log, state=state)
+    rotated = log.read_bytes() + lines(telnet(0)).encode()
+    save(tmp_path / f"conn.log.1{suffix}", CODECS[suffix](rotated))
+    save(log, HEADER + lines(telnet(1)))
+    assert len(having("opened", once(model, log, state=state).out.records)) == 2
+
+
+def test_watch_counts_a_connection_in_two_logs_once(model, tmp_path):
+    save(tmp_path / "conn.log", HEADER + lines(telnet(0)))
+    save(tmp_path / "json_streaming_conn.log", json_lines(telnet(0)))
+    (closed,) = having("closed", once(model, tmp_path).out.records)
+    assert closed["hedgerow"]["flows"] == 1
+
+
+def test_watch_takes_names_for_a_file_without_a_header(model, tmp_path):
+    flows = frame([flow(), telnet(0), telnet(1)])
+    log = save(tmp_path / "a.csv", flows[:2].write_csv(include_header=False))
+    options = {"names": flows.columns, "state": tmp_path / "state"}
+    assert len(having("opened", once(model, log, **options).out.records)) == 1
+    append(log, flows[2:].write_csv(include_header=False))
+    assert len(having("opened", once(model, log, **options).out.records)) == 1

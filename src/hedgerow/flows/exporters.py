@@ -30,6 +30,9 @@ def _layout(columns: tuple[str, ...]) -> tuple[str, dict[str, str]]:
     present = by_key(columns)
     if not (profile := recognise(columns)):
         return "", present
+    # Anyone's table may have `packets` and `bytes`, and they need not be of one direction.
+    if profile.name == "nfdump" and not {"ipkt", "in_pkts", "firstseen"} & set(present):
+        return "", present
     for name, aliases in profile.aliases.items():
         found = [present[key] for key in map(column_key, [name, *aliases]) if key in present]
         present |= {column_key(name): found[0]} if found else {}

@@ -21,6 +21,20 @@ from hedgerow.flows.values import Kind, typed
 from hedgerow.model.columns import ColumnSummary
 from hedgerow.readers.batch import Batch
 
+_FEWEST_ANSWERED = 20
+_ALWAYS_SET = ("duration", "orig_bytes", "resp_bytes", "src_bytes", "dst_bytes")  # once answered
+
+
+def _is_lost(flows: pl.DataFrame, name: str) -> bool:
+    """Zeek leaves sizes and durations unset where nothing came back, and there they mean 0.
+
+    A column that is unset for many answered flows too has lost its values, and stays empty.
+    """
+    if flows[name].null_count() < max(flows.height, _FEWEST_ANSWERED):
+        return False
+    replies = [flows[one] for one in matching(["resp_pkts", "dst_pkts"], flows.columns)]
+    return any(one.dtype.is_numeric() and (one > 0).sum() >= _FEWEST_ANSWERED for one in replies)
+
 
 class InputSchema(StrictModel):
     columns: Annotated[dict[str, Kind], Field(min_length=1)]
@@ -99,12 +113,23 @@ class InputSchema(StrictModel):
             raise InputError(
                 f"{str(error)[:-1]}, which this model ({trained_on}) needs{fix}."
             ) from None
+        summaries = summaries or self.summaries
         for name in filter(names_protocol, self.columns):
             if self.columns[name] == "number":
                 cells = cells.with_columns(as_numbers(cells[name]))
-            elif summary := (summaries or self.summaries).get(name):
+            elif summary := summaries.get(name):
                 cells = cells.with_columns(spelt_like(cells[name], summary.values))
-        return typed(replace(batch, frame=cells), self.columns, self.zeroed)
+        flows = typed(replace(batch, frame=cells), self.columns)
+        lost = [
+            name
+            for name in self.zeroed
+            if name in summaries and name in _ALWAYS_SET and _is_lost(flows, name)
+        ]
+        return flows.with_columns(
+            flows[n].fill_null(0.0)
+            for n in self.zeroed
+            if n not in lost and self.columns[n] == "number"
+        )
 
     @property
     def zeroed(self) -> list[str]:
