@@ -59,7 +59,7 @@ class JsonLines(LineParser):
             self.origin.format = self._format(set(map(column_key, self._keys)))
         if not self._keys or not objects:
             return Parsed([], sorted(malformed + numbers))
-        self._has_netflow = self.origin.format == "suricata" and b'"netflow"' in block
+        self._has_netflow = self.origin.format == "suricata" and b"netflow" in block
         cells, refused = self._cells(objects)
         for index in reversed(refused):
             malformed.append(numbers.pop(index))

@@ -58,7 +58,9 @@ def _ip_bytes(side: str) -> pl.Expr:
 
 def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The flows among the events, and which events are malformed."""
-    events = events.with_columns(folded(pl.col("event_type").str.strip_chars()))
+    kinds = events["event_type"].drop_nulls().unique()
+    if not (tidy := pl.select(folded(pl.lit(kinds).str.strip_chars())).to_series()).equals(kinds):
+        events = events.with_columns(pl.col("event_type").replace(kinds, tidy))
     marks = [ONE_WAY_FLAGS] if "netflow" in events.columns else []
     events = _netflow_as_flow(events) if marks else events
     flow = pl.col("flow").struct.field

@@ -17,6 +17,7 @@ from hedgerow.readers.unreadable import why_unreadable
 from hedgerow.readers.zeek import STANDARD
 
 HEAD_BYTES = 2**16
+_WIDE = 9  # columns
 _OTHER_LOG = "a Zeek log other than conn"
 _UNKNOWN = "not recognised as flows"
 
@@ -55,7 +56,8 @@ def _table(file: InputFile, name: str, head: bytes) -> Survey:
     if file.header and len(first) == len(file.header):
         return Survey(columns=frozenset(map(column_key, file.header)), is_table=True)
     try:
-        cells = read_header(head, file.name).cells
+        is_wide = len(first) >= _WIDE and all(map(str.strip, first[1:]))  # so it is no title
+        cells = published_names(first) or (first if is_wide else read_header(head, file.name).cells)
     except InputError:
         cells = first if b"\0" not in head else []
     keys = frozenset(map(column_key, cells))
@@ -89,5 +91,5 @@ def survey(file: InputFile, head: bytes) -> Survey:
 
 def is_side_table(one: Survey, widest: frozenset[str]) -> bool:
     """Such as the list of features or of devices that a data set comes with."""
-    is_narrow = 0 < len(one.columns) < min(len(widest), 9)
+    is_narrow = 0 < len(one.columns) < min(len(widest), _WIDE)
     return one.is_table and is_narrow and 4 * len(one.columns & widest) <= len(one.columns)
