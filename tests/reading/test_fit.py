@@ -126,3 +126,10 @@ def test_a_model_in_format_1_still_refuses_an_empty_column():
     model, flows = hedgerow.load(STORED / "layered.hedge"), pl.read_csv(STORED / "flows.csv")
     with pytest.raises(InputError, match="no value in 'orig_pkts'"):
         model.score(flows.with_columns(orig_pkts=None))
+
+
+def test_a_flood_that_training_showed_is_not_far_outside_it(farm, caplog):
+    flood = farm.filter(label="Malicious")[[0] * 2_000].with_columns(duration=1e-7, orig_pkts=10**7)
+    flows = pl.concat([farm, flood], how="vertical_relaxed")
+    assert booster_of(flows).score(flows)["alert"].null_count() == 0
+    assert "far outside" not in caplog.text

@@ -21,8 +21,8 @@ def _rounded(value: float) -> float:
 class ColumnSummary(StrictModel):
     gaps: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of rows with no value
     values: list[str] = []  # a category's, folded
-    span: tuple[float, float] | None = None  # of nearly all of a number's values
-    finest: float = 0.0  # likewise the least size, zeros apart
+    span: tuple[float, float] | None = None  # a number's lowest and highest
+    near: tuple[float, float] | None = None  # the sizes, zero apart, that are not far from these
 
     @classmethod
     def of(cls, values: pl.Series) -> Self | None:
@@ -34,17 +34,18 @@ class ColumnSummary(StrictModel):
         if values.dtype == pl.String:
             return cls(gaps=gaps, values=sorted(commonest_values(values, fewest=2)))
         known = values.drop_nulls().to_numpy()
-        low, high = map(_rounded, np.quantile(known, [0.001, 0.999], method="nearest"))
-        sizes = np.abs(known[known != 0])
-        finest = _rounded(np.quantile(sizes, 0.01, method="nearest")) if len(sizes) else 0.0
-        return cls(gaps=gaps, span=(low, high), finest=finest)
+        span, sizes = (_rounded(known.min()), _rounded(known.max())), np.abs(known[known != 0])
+        if not len(sizes):
+            return cls(gaps=gaps, span=span)
+        # One outlier should not widen the range much, yet nothing that was seen is far.
+        low, high = map(float, np.quantile(sizes, [0.001, 0.999], method="nearest"))
+        near = min(low / _FAR, float(sizes.min()) / 2), max(high * _FAR, float(sizes.max()) * 2)
+        return cls(gaps=gaps, span=span, near=(_rounded(near[0]), _rounded(near[1])))
 
     def is_far(self, values: pl.Series) -> pl.Series:
         """Whether each number is of another order of size, as in another unit."""
-        low, high = self.span or (-np.inf, np.inf)
-        reach = _FAR * max(abs(low), abs(high))
-        is_tiny = (values != 0) & (values.abs() < self.finest / _FAR)
-        return (values.abs() > reach) | is_tiny | ((values < 0) & (low >= 0))
+        is_odd = (values != 0) & ~values.abs().is_between(*(self.near or (0, np.inf)))
+        return is_odd | ((values < 0) & bool(self.span and self.span[0] >= 0))
 
 
 def summaries_of_typical(flows: pl.DataFrame) -> dict[str, ColumnSummary]:

@@ -70,7 +70,8 @@ def read_header(block: bytes, name: str, given: Sequence[str] = ()) -> Header:
         )
     if names := given or published_names(cells):
         return Header(separator, list(names), 0)
-    if found := [header for mark in SEPARATORS if (header := _header_with(mark, head))]:
+    marks = [mark for mark in SEPARATORS if mark.encode() in head]
+    if found := [header for mark in marks if (header := _header_with(mark, head))]:
         return max(found, key=lambda header: header.agreeing * len(header.cells))
     # The first row may be a title, or a row of data with an odd cell.
     records = list(islice(_records(head, separator), HEADER_SEARCH_ROWS))
