@@ -1,0 +1,62 @@
+"""What training showed of each column, in round figures, to compare later input with."""
+
+from typing import Annotated, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from hedgerow.core.validation import StrictModel
+from hedgerow.flows.encoding import commonest_values
+from hedgerow.flows.protocols import names_protocol
+
+_SAMPLE_ROWS = 200_000
+_FAR = 10  # times beyond nearly all of training
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.1e}") if abs(value) < 1e300 else float(np.copysign(1e300, value))
+
+
+class ColumnSummary(StrictModel):
+    gaps: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of rows with no value
+    values: list[str] = []  # a category's, folded
+    span: tuple[float, float] | None = None  # a number's lowest and highest
+    near: tuple[float, float] | None = None  # the sizes, zero apart, that are not far from these
+
+    @classmethod
+    def of(cls, values: pl.Series) -> Self | None:
+        """None for a column that never varies, as no model can lean on it."""
+        gaps = float(np.ceil(100 * values.null_count() / max(len(values), 1)) / 100)
+        values = values.gather_every(1 + len(values) // _SAMPLE_ROWS)
+        if values.n_unique() < 2:
+            return None
+        if values.dtype == pl.String:
+            return cls(gaps=gaps, values=sorted(commonest_values(values, fewest=2)))
+        known = values.drop_nulls().to_numpy()
+        span, sizes = (_rounded(known.min()), _rounded(known.max())), np.abs(known[known != 0])
+        if not len(sizes):
+            return cls(gaps=gaps, span=span)
+        # One outlier should not widen the range much, yet nothing that was seen is far.
+        low, high = map(float, np.quantile(sizes, [0.001, 0.999], method="nearest"))
+        near = min(low / _FAR, float(sizes.min()) / 2), max(high * _FAR, float(sizes.max()) * 2)
+        return cls(gaps=gaps, span=span, near=(_rounded(near[0]), _rounded(near[1])))
+
+    def is_far(self, values: pl.Series) -> pl.Series:
+        """Whether each number is of another order of size, as in another unit."""
+        is_odd = (values != 0) & ~values.abs().is_between(*(self.near or (0, np.inf)))
+        return is_odd | ((values < 0) & bool(self.span and self.span[0] >= 0))
+
+
+def summaries_of_typical(flows: pl.DataFrame) -> dict[str, ColumnSummary]:
+    """A model in format 1 has no summaries. Its typical flows show which columns had values."""
+    found = {}
+    for values in (values for values in flows if len(values) and not values.has_nulls()):
+        if values.dtype != pl.String:
+            found[values.name] = ColumnSummary(span=(-1e300, 1e300))
+        elif names_protocol(values.name) and values[0].isalpha():
+            known = {"tcp", "udp", "icmp", *values.str.to_lowercase()}
+            found[values.name] = ColumnSummary(values=sorted(known))
+        else:
+            found[values.name] = ColumnSummary()
+    return found
