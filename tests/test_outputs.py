@@ -70,3 +70,15 @@ def test_an_audit_replaces_the_files_that_the_first_release_listed(tmp_path):
     (tmp_path / ".hedgerow/files.json").write_text(json.dumps(["report.html", "results.json"]))
     hedgerow.load_report(tmp_path).save(tmp_path)
     assert "Verdict" in (tmp_path / "report.html").read_text()
+
+
+def test_a_refused_encode_adds_nothing_to_the_record_map(cli, tmp_path):
+    stored, codes, records = (
+        Path(__file__).parent / "stored",
+        tmp_path / "c.csv",
+        tmp_path / "r.map",
+    )
+    codes.write_text("mine\n")
+    model, flows = stored / "private.hedge", stored / "flows.csv"
+    cli("encode", model, flows, "--out", codes, "--map", records, expect=2)
+    assert not records.exists()

@@ -45,7 +45,8 @@ def encode(
     codes = detector.encode_batches(
         source, record_map=record_map, epsilon=epsilon, unprotected=unprotected
     )
-    rows = write_frames(codes, out, "encode", [model, record_map, *source.table.paths])
+    inputs = [model, record_map, *source.table.paths]
+    rows = write_frames(codes, out, "encode", inputs, repeatable=False)
     log.info(f"Wrote {rows:,} codes. Keep {record_map} on the farm: it maps them back to flows.")
 
 

@@ -74,11 +74,17 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: IO[bytes], folder: Pa
 
 
 def write_frames(
-    frames: Iterable[pl.DataFrame], out: Path | None, command: str, inputs: Iterable[Path] = ()
+    frames: Iterable[pl.DataFrame],
+    out: Path | None,
+    command: str,
+    inputs: Iterable[Path] = (),
+    *,
+    repeatable: bool = True,
 ) -> int:
     """Stream one or more frames to `out`, or as CSV to stdout. Returns the number of rows.
 
     Only an earlier table of the same `command` is replaced, and never one of its `inputs`.
+    Frames that are not `repeatable` are not even made, if the file would then be refused.
     """
     if out is None or str(out) == "-":
         with naming_failures("standard output"):
@@ -89,11 +95,13 @@ def write_frames(
         raise InputError(f"Cannot tell a format from {out.name}; end it in {', '.join(FORMATS)}.")
     output = Output(out, OutputKind(f"a table that `hedgerow {command}` wrote"))
     output.require_apart_from(inputs)
+    if not repeatable:
+        output.require_own()
     with ExitStack() as stack:
         stream = stack.enter_context(output.writing())
         if suffix == ".parquet":
             return _write_parquet(frames, stream, out.parent)
         if packed:
-            packer = gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream)
+            packer = gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream, mtime=0)
             stream = cast(IO[bytes], stack.enter_context(packer))
         return _write_text(frames, stream, suffix)

@@ -1,5 +1,6 @@
 """What `watch` needs of a batch beside the verdicts: the readable rows, and who and when."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -26,23 +27,40 @@ def require_columns(model: Model, batch: Batch) -> None:
     model.schema.read(replace(batch, frame=batch.frame.clear()))
 
 
+def _read_what_can_be(
+    frame: pl.DataFrame, read: Callable[[pl.DataFrame], pl.DataFrame]
+) -> tuple[Ints, pl.DataFrame]:
+    """The rows that `read` takes, and what it makes of them. Its error stands if it takes none."""
+    rows = np.arange(frame.height)
+    try:
+        return rows, read(frame)
+    except InputError:
+        empty = read(frame.clear())
+        probed = frame.gather_every(max(1, frame.height // _PROBED_ROWS))
+        if probed.height >= _PROBED_ROWS and not read_skipping_bad_rows(probed, read)[0]:
+            raise
+    parts, refused = read_skipping_bad_rows(frame, read)
+    return np.delete(rows, refused), pl.concat([empty, *parts], how="diagonal_relaxed")
+
+
 def readable_rows(model: Model, batch: Batch) -> tuple[Batch, pl.DataFrame]:
     """The rows that can be read, as they came and typed. If none can, that is an error."""
+    kept, flows = _read_what_can_be(
+        batch.frame, lambda rows: model.read(replace(batch, frame=rows))
+    )
+    is_whole = len(kept) == batch.frame.height
+    return batch if is_whole else replace(batch, frame=batch.frame[kept]), flows
 
-    def typed(frame: pl.DataFrame) -> pl.DataFrame:
-        return model.read(replace(batch, frame=frame))
 
-    try:
-        return batch, typed(batch.frame)
-    except InputError:
-        require_columns(model, batch)
-        probed = batch.frame.gather_every(max(1, batch.frame.height // _PROBED_ROWS))
-        if probed.height >= _PROBED_ROWS and not read_skipping_bad_rows(probed, typed)[0]:
-            raise
-    parts, refused = read_skipping_bad_rows(batch.frame, typed)
-    kept = batch.frame[np.delete(np.arange(batch.frame.height), refused)]
-    flows = pl.concat([typed(batch.frame.clear()), *parts], how="diagonal_relaxed")
-    return replace(batch, frame=kept), flows
+def _column(batch: Batch, name: str) -> pl.Series:
+    """A cell that cannot be read is unknown."""
+    kept, typed = _read_what_can_be(
+        batch.frame, lambda rows: typed_portable(replace(batch, frame=rows), [name])
+    )
+    if len(kept) == batch.frame.height:
+        return typed.to_series()
+    places = pl.Series(dtype=pl.Int64).clear(batch.frame.height).scatter(kept, np.arange(len(kept)))
+    return typed.to_series().gather(places)
 
 
 @dataclass(frozen=True)
@@ -69,10 +87,8 @@ class Context:
         """A column that is absent or cannot be read is unknown for every row."""
         columns = []
         for name in (name for name in names if matching([name], batch.frame.columns)):
-            try:
-                columns.append(typed_portable(batch, [name]).to_series())
-            except InputError:
-                continue
+            with suppress(InputError):
+                columns.append(_column(batch, name))
         return columns
 
     def times(self) -> pl.Series:
