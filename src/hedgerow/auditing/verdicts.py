@@ -83,6 +83,17 @@ class _DetectorReview:
                 else "Use layered or hardened, or stop it relying on columns that the sender sets.",
             )
 
+    def _splitting(self) -> Iterator[_Weakness]:
+        for policy in (one for one in self.results.policies if not one.provable):
+            most = policy.budgets[-1]
+            if asr := self.lookup.mean(self.name, "evasion", "asr", policy.name, most.level):
+                yield _Weakness(
+                    asr / 2,  # not every attack still works in pieces
+                    f"Cutting a flow into up to {most.name} gets {percent(asr)} of the attacks "
+                    "that it detects past it. No proof covers that.",
+                    "Pair it with a detector that follows each device over time, such as novelty.",
+                )
+
     def _noise(self) -> Iterator[_Weakness]:
         for policy in (one for one in self.results.policies if one.noise):
             before, after = (
@@ -170,6 +181,7 @@ class _DetectorReview:
             )
         yield from self._leakage()
         yield from self._evasion()
+        yield from self._splitting()
         yield from self._hosts()
         yield from self._noise()
 
@@ -199,11 +211,12 @@ class _DetectorReview:
 
 
 def _merit(verdict: Verdict) -> tuple[float, float]:
-    """Attacks caught under the worst policy, by proof if there is one, less false alarms."""
+    """Attacks caught as they come and under evasion, by proof if any, less the false alarms."""
     missed = verdict.missed or 0
     known = (verdict.still_caught_proved, verdict.still_caught, 1 - missed)
     caught = next(share for share in known if share is not None)
-    return round(caught - (verdict.false_alarms_per_10000 or 0) / 1e4, 2), -missed
+    fpr = (verdict.false_alarms_per_10000 or 0) / 1e4
+    return round((1 - missed + caught) / 2 - 2 * fpr, 2), -missed
 
 
 def _nothing_learnable(best_mcc: float, results: Results) -> str:
