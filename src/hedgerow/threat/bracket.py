@@ -127,7 +127,11 @@ class _BudgetSweep:
         rejected_before = sum(oracle.rejected for oracle in published)
         safe = always_safe | self.proved(~always_safe, budget, _QUICK_EFFORT)
         self.run_attacks(False, budget, safe, benign, rng)
-        safe |= self.proved(~safe, budget, DEFAULT_EFFORT, _HALVINGS)
+        # Under actions the gap lies in columns that have no formula, which no effort narrows.
+        costly = (
+            (DEFAULT_EFFORT // 10, 0) if self.cohort.policy.actions else (DEFAULT_EFFORT, _HALVINGS)
+        )
+        safe |= self.proved(~safe, budget, *costly)
         self.run_attacks(True, budget, safe, benign, rng)
         # A flow left undecided in a smaller box will not be proved in a larger one.
         self.too_hard |= ~safe & ~self.evaded
