@@ -97,3 +97,52 @@ def test_a_sum_of_durations_is_not_taken_to_be_fixed():
     model = hedgerow.train(flows, detector="hardened", quick=True)
     proved, removed = lost(model, flows, flows.with_columns(pl.col("dur", "sum") + 10))
     assert (proved > 100, removed) == (True, 0)
+
+
+def told_by(column, **others):
+    """Flows whose attacks have more of one column, and that is all that tells them."""
+    rng = np.random.default_rng(0)
+    attack = rng.random(1_000) < 0.5
+    columns = {column: rng.integers(400, 500, 1_000) + 110 * attack, "label": attack}
+    return pl.DataFrame(columns).with_columns(orig_pkts=10, duration=rng.random(1_000), **others)
+
+
+@pytest.mark.parametrize("protocols", [("MQTT", "DNS"), ("1", "2"), ("MQTT", "TCP")])
+def test_a_protocol_by_another_name_may_be_tcp_and_drop_its_options(protocols):
+    flows = told_by("orig_ip_bytes", protocol=pl.Series(protocols * 500))
+    model = hedgerow.train(flows, detector="hardened", quick=True)
+    assert lost(model, flows, flows.with_columns(pl.col("orig_ip_bytes") - 120))[1] == 0
+
+
+def test_what_a_host_received_is_not_taken_for_its_reply():
+    flows = told_by("bytes_received", pkts_received=10).with_columns(~pl.col("label"))
+    model = hedgerow.train(flows, detector="hardened", quick=True)
+    assert lost(model, flows, flows.with_columns(pl.col("bytes_received") + 3_000))[1] == 0
+
+
+def test_a_formula_over_an_estimate_is_not_fixed(tmp_path):
+    (profile := tmp_path / "mine.toml").write_text(
+        '[meanings]\nanswer = "reply payload bytes"\na = "~ answer"\nb = "= 2 * a"\n'
+    )
+    flows = told_by("a", answer=pl.int_range(1_000) ** 2 % 7).with_columns(b=2 * pl.col("a"))
+    model = hedgerow.train(hedgerow.read_flows(flows, profile=profile), quick=True)
+    assert proof_of(model).assumed_fixed == ("answer",)
+
+
+def test_a_policy_file_named_like_a_built_in_one_is_proved_too(farm, tmp_path, caplog):
+    (policy := tmp_path / "paper.toml").write_text("[change]\nservice = {}\norig_pktz = {}\n")
+    proof = proof_of(hedgerow.train(farm, policies=["sender", policy], quick=True))
+    assert (proof.policies, "service" in proof.assumed_fixed) == (("sender", "paper.toml"), False)
+    assert "names 'orig_pktz', which this table lacks" in caplog.text
+
+
+def test_an_unknown_column_is_free_where_no_attack_can_set_anything():
+    flows = told_by("mystery", proto=pl.lit("udp"), window=0).drop("orig_pkts", "duration")
+    (verdict,) = hedgerow.audit(flows, detectors="booster", quick=True).typed_results.verdicts
+    assert verdict.still_caught_proved == 0
+
+
+def test_a_shortcut_behind_a_derived_quantity_can_be_left_out():
+    flows = told_by("orig_ip_bytes", proto=pl.Series(["udp", "udp", "udp", "tcp"] * 250))
+    report = hedgerow.audit(flows, detectors="hardened", quick=True)
+    assert any(row.stage == "shortcut" for row in report.typed_results.summary)

@@ -43,6 +43,7 @@ from reading.samples import (
 import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.pairing import paired
+from hedgerow.flows.portable import typed_portable
 from hedgerow.gateway.sources import conversations
 from hedgerow.readers.conn import PORTABLE
 from hedgerow.readers.delimited import read_delimited
@@ -367,3 +368,14 @@ def test_an_export_that_a_spreadsheet_saved(tmp_path):
 def test_a_table_that_only_resembles_nfdumps_is_not_paired(tmp_path):
     text = nfdump_short_csv([(START, 80)]).replace("firstSeen", "ts")
     assert frame_of(save(tmp_path / "a", text))["bytes"].to_list() == [400, 300]
+
+
+def test_argus_gives_the_icmp_type_and_code_in_its_first_port(tmp_path):
+    (path := tmp_path / "flows.binetflow").write_text(
+        "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes\n"
+        "2024/03/15 10:00:01.0,0.0,icmp,10.1.0.3,0x0103,->,10.1.0.9,0x3500,URH,1,98,98\n"
+        "2024/03/15 10:00:02.0,0.0,rtp,10.1.0.3,5004,->,10.1.0.9,5006,INT,1,98,98\n"
+    )
+    flows = hedgerow.read_flows(path, profile="portable")
+    found = typed_portable(flows.first, ["id.orig_p", "id.resp_p", "proto"])
+    assert found.rows() == [(3, 1, "icmp"), (5004, 5006, "udp")]

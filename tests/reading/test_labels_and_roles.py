@@ -132,3 +132,52 @@ def test_a_twelve_hour_clock_without_am_or_pm_is_refused():
     for text in (spelt("%I:%M"), spelt("%I:%M:%S").shuffle(1)):
         with pytest.raises(InputError, match="12-hour clock"):
             as_seconds(text)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "orig_p",
+        "spt",
+        "prt_dst",
+        "port_nat_dst",
+        "src_ip_last_byte",
+        "dst_ip_long",
+        "num_seq",
+        "ack_seq",
+        "flow_number",
+    ],
+)
+def test_more_spellings_of_ports_address_parts_and_serials_are_not_features(name):
+    flows = pl.DataFrame({name: [7, 900, 41] * 10, "duration": [1.5, 2.5, 9.0] * 10})
+    assert list(hedgerow.read_flows(flows).features) == ["duration"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("wifi_network", "Smith"),
+        ("mqtt_client", "pump"),
+        ("mqtt.willtopic", "barn/pump"),
+        ("resource", "logs/a.txt"),
+        ("tag", "gw_10.9.8.7"),
+    ],
+)
+def test_names_of_networks_clients_and_files_are_not_features(name, value):
+    flows = pl.DataFrame({name: [value, "other"] * 15, "duration": [1.5, 2.5, 9.0] * 10})
+    assert list(hedgerow.read_flows(flows).features) == ["duration"]
+
+
+def test_every_file_in_a_benign_folder_is_benign(tmp_path):
+    for index, name in enumerate(["benign/benign.csv", "benign/camera.csv", "attack/scan.csv"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pl.DataFrame({"duration": [index + 0.5, index + 0.25], "size": 9}).write_csv(
+            tmp_path / name
+        )
+    census = take_census(hedgerow.read_flows(tmp_path))
+    assert (census.distinct_benign, census.distinct_attack) == (4, 2)
+
+
+def test_a_morning_with_a_quiet_hour_is_not_a_twelve_hour_clock():
+    times = [f"25/07/2017 {hour:02}:{minute:02}:00" for hour in (5, 6, 8, 9) for minute in range(9)]
+    assert as_seconds(pl.Series("ts", times)).is_sorted()

@@ -19,10 +19,15 @@ def _show_columns(flows: "Flows") -> None:
     known = f"{profile.name} ({profile.title})" if profile.title else profile.name
     say(f"Profile: {known}")
     rows = [
-        [one.name, one.kind if one.name in flows.features else one.role, one.reason]
+        [
+            one.name,
+            one.kind if one.name in flows.features else one.role,
+            profile.meanings.get(one.name, ""),
+            one.reason,
+        ]
         for one in flows.columns
     ]
-    print_table(["Column", "Use", "Why"], rows)
+    print_table(["Column", "Use", "Meaning", "Why"], rows)
 
 
 def _show_policies(flows: "Flows") -> None:

@@ -54,7 +54,7 @@ def _inputs(job: Job) -> _Inputs:
         for policy in policies
         for one in policy.invariants
         if (trend := quantity_trend(one, policies)) in _CANNOT_FALL
-        and not left_out & set(one.columns)
+        and set(one.columns) <= job.columns.keys() - left_out
         and len(np.unique(one(frame))) > 1
     }
     rising = [*map(moves.get, encoder.sources), *derived.values()]
@@ -63,7 +63,10 @@ def _inputs(job: Job) -> _Inputs:
 
 def why_not_hardened(job: Job) -> str | None:
     if not policies_to_prove(job.policies):
-        return f"no policy says which columns a sender can change (see {option('mutable')})"
+        return (
+            "no policy that a proof can cover says which of its columns a sender can change "
+            f"(see {option('mutable')})"
+        )
     if not _inputs(job).can_rise:
         return "its policies leave no column to learn from"
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.core.progress import log
 from hedgerow.detectors.booster import fit_class_predictor
@@ -28,6 +28,7 @@ from hedgerow.model.head import Head
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.thresholds import calibrated, cap_added_false_alarms, within_false_alarms
 from hedgerow.threat.binding import PolicyName, bind_policies, choose_policies
+from hedgerow.threat.guarantee import policies_to_prove
 
 
 def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
@@ -75,6 +76,10 @@ def _labelled_job(
     if len(roles.fit) >= settings.fit_rows:
         log.warning(f"Fitting on a stratified sample of {len(roles.fit):,} distinct flows.")
     bound = bind_policies(specs, roles.fit.frame, flows.features, flows.profile)
+    for policy in (policy for policy in policies_to_prove(bound) if policy.absent):
+        log.warning(
+            f"The {policy.name} policy names {listed(policy.absent)}, which this table lacks."
+        )
     return Job(roles, InputSchema.of(flows, seed).with_policies(specs), bound, settings)
 
 

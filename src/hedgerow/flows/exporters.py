@@ -152,6 +152,20 @@ def _rest(whole: pl.Series | None, part: pl.Series | None) -> pl.Series | None:
     return None if whole is None or part is None else whole - part
 
 
+def _argus_ports(
+    records: Records, proto: pl.Series | None
+) -> tuple[pl.Series | None, pl.Series | None]:
+    """For ICMP, the type and code, which Argus packs into the first port as 256 * code + type."""
+    source, target = _argus_port(records, "sport"), _argus_port(records, "dport")
+    if source is None or target is None or proto is None or not (proto == "icmp").any():
+        return source, target
+    hexadecimal = source.str.extract(r"^0x(\w{1,4})$").str.to_integer(base=16, strict=False)
+    packed = hexadecimal.fill_null(source.cast(pl.Int64, strict=False))
+    is_icmp = (proto == "icmp").fill_null(False) & packed.is_not_null()
+    kind, code = (part.cast(pl.String) for part in (packed % 256, packed // 256))
+    return kind.zip_with(is_icmp, source), code.zip_with(is_icmp, target)
+
+
 def _argus(records: Records) -> Columns:
     packets, size = records.number("pkts"), records.number("bytes")
     sent, sent_packets = records.number("sbytes"), records.number("spkts")
@@ -173,12 +187,13 @@ def _argus(records: Records) -> Columns:
         state = state.str.to_uppercase()
         refused = state.str.contains(r"^\w*S\w*_[^S]*R[^S]*$") | ((state == "RST") & (packets == 2))
         refused &= (answer > 0) & (proto == "tcp")
+    source_port, target_port = _argus_ports(records, proto)
     return {
         "ts": records.time("stime"),
         "id.orig_h": records.text("saddr"),
-        "id.orig_p": _argus_port(records, "sport"),
+        "id.orig_p": source_port,
         "id.resp_h": records.text("daddr"),
-        "id.resp_p": _argus_port(records, "dport"),
+        "id.resp_p": target_port,
         "proto": proto,
         "duration": records.number("dur"),
         "orig_pkts": sent_packets,

@@ -31,9 +31,13 @@ _PART = re.compile(
 )
 _NO_CLASS = re.compile(
     r"|conn|eve|flows?|data|traffic|capture|part|train|test|today|day|week|unlabell?ed|unknown"
-    r"|mixed|(mon|tues|wednes|thurs|fri|satur|sun)day.*",
+    r"|mixed|combined|merged|all|full|valid(ation)?|sample|(mon|tues|wednes|thurs|fri|satur|sun)day.*",
     re.IGNORECASE,
 )
+
+
+# `benign_camera` stops the command later, with the candidates. `clean_night` would not.
+_HALF_BENIGN = re.compile(r"clean[._ -]", re.IGNORECASE)
 
 
 def _class_in(name: str) -> str:
@@ -44,14 +48,18 @@ def _class_in(name: str) -> str:
 def _classes_by_file(files: Sequence[InputFile], benign: Sequence[str]) -> dict[str, str]:
     """Each file's class, by its location. Empty unless some are named as benign and some not.
 
-    The names of the files are tried first, and then those of their folders.
+    The names of their folders are tried first, so that no file in a benign one is an attack.
     """
     given = set(map(label_key, benign))
     paths = [PurePosixPath(file.location) for file in files]
-    for names in ([path.name for path in paths], [path.parent.name for path in paths]):
+    for names in ([path.parent.name for path in paths], [path.name for path in paths]):
         classes = list(map(_class_in, names))
         sides = {is_benign_word(name) or label_key(name) in given for name in classes}
-        if sides == {False, True} and not any(map(_NO_CLASS.fullmatch, classes)):
+        is_unclear = any(map(_NO_CLASS.fullmatch, classes)) or any(
+            _HALF_BENIGN.match(name) and not is_benign_word(name) and label_key(name) not in given
+            for name in classes
+        )
+        if sides == {False, True} and not is_unclear:
             return {file.location: name for file, name in zip(files, classes, strict=True)}
     return {}
 
@@ -100,5 +108,6 @@ class FileLabels:
         if self.classes:
             names = listed(sorted(set(self.classes.values())), 40)
             log.warning(
-                f"No column has labels, so the classes come from the files' names: {names}."
+                f"No column has labels, so the classes come from the files' names: {names}. "
+                "Any that is not named as benign is an attack."
             )

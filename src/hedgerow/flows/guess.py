@@ -28,7 +28,8 @@ _SURELY_LABEL = re.compile(r"(.*_)?labels?|class|attack(_(cat|category|type|name
 _SIDE = "(src|dst|dest|orig|resp|client|server|local|remote|s|d)"
 _IDENTIFIER = re.compile(
     rf"(.*_)?(id|uid|uuid|guid|ip|ipv[46](_src|_dst)?|addr|address|mac|oui|port|host|hostname)"
-    rf"(_\d)?|(.*_)?{_SIDE}_?(ip|port|addr|mac|host)|(ip|eth)_(src|dst)|src|dst|dsport|[sd]a|[sd]p"
+    rf"(_\d)?|(.*_)?{_SIDE}_?(ip|port|addr|mac|host)|(ip|eth)_(src|dst)|src|dst|dsport|[sd]a|[sd]pt?"
+    r"|(orig|resp)_[ph]|prt_(src|dst)|(flow|session)_(number|no|nr)"
     rf"|device(_name)?|sensor|node|machine|computer|gateway|farm|site|index|idx|row|no|seq|record|{UNNAMED}(_\d+)?"
 )
 # A total for each address or port. Bot-IoT writes `Tn` for "total number", and `P` for "per".
@@ -53,16 +54,18 @@ _PLACES = {
 _SERIALS = {"stream", "seq", "sequence", "seqno", "seqnum", "nxtseq", "checksum", "chksum", "id"}
 _SERIALS |= {"octet", "oct", "subnet", "idx", "index"}
 _NUMBERED = {"num", "number", "no", "nr", "raw"}
+_ACKS = {"ack", "acknowledgment", "acknowledgement"}
 _QUALIFYING = """src dst scr des dest orig resp client server local remote sender receiver from to
 s d tcp udp icmp sctp l3 l4 eth arp http http2 rtp mbtcp trans flow session conn frame le be rel
 relative next first second third fourth last part int integer value fwd bwd init initial base
-prefix encoded a b c"""
+prefix encoded a b c nat of net numeric decimal long ack listen"""
 _QUALIFIERS = {*_QUALIFYING.split(), *_NUMBERED}
 # Names of networks, clients and people, wherever in the column's name they stand.
 _PRIVATE_NAME = re.compile(
     r"(^|_)([be]?ssids?|(client|device|user|session|sensor|node|msg|trans)_?(ids?|identifier)|sni"
     r"|imei|imsi|serial|realm|workgroup|community|e?mail|owner|account|hostnames?|cookie|token"
-    r"|(wifi|wlan|network|net|ap)_name)(_|$)|^(wifi|wlan|network|ap|client|access_point)$"
+    r"|(wifi|wlan|network|net|ap)_name|netbios|network_id|hosts|macs|peers|\w*topics?)(_|$)"
+    r"|(^|_)(wifi|wlan|network|ap|client|access_point)$"
 )
 _DEVICE = re.compile(
     r"(ipv[46]_)?(src|orig|client|s)_?(ip|addr|address|host|mac)|(ip_)?src|sa|device(_id|_name)?"
@@ -145,17 +148,21 @@ def _named_like_identifier(key: str, text: pl.Series, kind: Kind) -> bool:
     words = {word if word in _PLACES | _QUALIFIERS else word.rstrip("0123456789") for word in parts}
     words -= {""}
     if kind == "number":
-        is_address_byte = "bytes" in words and key[-1].isdigit() and words & {"ip", "addr"}
+        is_address_byte = (
+            "bytes" in words
+            and words & {"ip", "addr"}
+            and (key[-1].isdigit() or bool(words & {"first", "last"}))
+        )
         if is_address_byte:
             return words <= {"bytes"} | _PLACES | _QUALIFIERS
-        is_port_number = re.fullmatch(r"num_((src|dst)_)?port", key)
+        is_port_number = re.fullmatch(r"num_(((src|dst)_)?port|seq)", key)
         if (_COUNTS.search(key) and not is_port_number) or (words & _TOTALS and words & _PLACES):
             return "id" in words and not _COUNTS.search(key)
     if _IDENTIFIER.fullmatch(key) or (kind == "category" and _PRIVATE_NAME.search(key)):
         return True
     if key.endswith(("msgid", "clientid")):
         return True
-    if words & {"ack", "acknowledgment", "acknowledgement"} and len(words - _QUALIFIERS) == 1:
+    if words & _ACKS and words <= _QUALIFIERS | _ACKS:
         # The flag and the count of such packets go by the same word.
         return bool(words & {"tcp", "raw"} or words & _NUMBERED) and _has_large(text)
     if words & {"frame", "pkts", "row", "record"} and words & _NUMBERED:

@@ -9,9 +9,10 @@ from collections.abc import Iterable
 
 from hedgerow.readers.names import spaced_key
 
+# What a host has received may be the attacker's bytes, so that word is no sign of a reply.
 _SIDES = {
     "sender ": "src|orig|fwd|client|sent|tx|s|up|upload|toserver",
-    "reply ": "dst|resp|response|reply|bwd|server|received|recv|rx|d|down|download|toclient",
+    "reply ": "dst|resp|response|reply|bwd|server|d|down|download|toclient",
     "": "flow|conn|session",
 }
 _AMOUNTS = {

@@ -49,6 +49,9 @@ _FROM_MEANINGS = {
 }
 
 
+BUILT_IN_NAMES = (PAPER, *_FROM_MEANINGS)
+
+
 def sender_policy() -> PolicySpec:
     return _FROM_MEANINGS[SENDER]
 

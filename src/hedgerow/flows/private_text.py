@@ -6,7 +6,7 @@ import polars as pl
 
 _EDGE = r"""[\s,;|=:@'"()\[\]{}<>]"""
 _PATTERNS = (
-    r"\b\d{1,3}(\.\d{1,3}){3}\b",
+    r"(^|\D)\d{1,3}(\.\d{1,3}){3}($|\D)",
     r"(?i:[0-9a-f]{1,4}(:[0-9a-f]{1,4}){5,7}|\b[0-9a-f]{3,4}(:[0-9a-f]{1,4})*::|(^|\W)::[0-9a-f])",
     r"(?i:\b([0-9a-f]{2}-){5}[0-9a-f]{2}\b|\b([0-9a-f]{4}\.){2}[0-9a-f]{4}\b)",  # hardware
     r"\w@\w|://",
@@ -14,6 +14,7 @@ _PATTERNS = (
     rf"(^|{_EDGE})([a-z0-9_-]+\.)+[a-z]{{2,}}\.?($|/|{_EDGE})",
     r"(?i:\w\.(local|lan|home|internal|arpa|com|net|org)\b)",
     rf"(^|{_EDGE})(~|\.\.?)?/[\w.]|\w/[\w.+#-]+/\w|[\w:\\]\\[\w$]",  # paths and topics
+    r"\w/[\w-]+\.[a-z][a-z0-9]{1,3}$",  # a file in a folder
 )
 _PRIVATE = "|".join(_PATTERNS)
 

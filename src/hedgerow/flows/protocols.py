@@ -16,6 +16,7 @@ _NAMES = {
 }  # fmt: skip
 _NUMBERS = {name: number for number, names in _NAMES.items() for name in names.split()}
 _PORTABLE = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp"}
+_OVER_UDP = ("rtp", "rtcp")  # Argus names these in its place
 _COLUMN = re.compile(r"((ip|l4|transport|network)_)?(pr|proto|protocol|transport)(_type|_name)?")
 
 
@@ -67,7 +68,7 @@ def as_portable(values: pl.Series, *, keep_other_names: bool = False) -> pl.Seri
     text, distinct = _distinct(values)
     changes = {}
     for one in distinct:
-        name = _plain(one)
+        name = "udp" if _plain(one) in _OVER_UDP else _plain(one)
         is_kept = not name or (keep_other_names and not name[0].isdigit())
         if (
             portable := _PORTABLE.get(protocol_number(name) or 0, name if is_kept else OTHER)

@@ -35,7 +35,8 @@ def _refuse_twelve_hour_clock(times: pl.Series) -> None:
     # On a 24-hour clock, a run of hours has no gap, and would seldom be exactly 1 to 12.
     wraps = (hour.n_unique() <= hour.max() - hour.min()) | (hour.n_unique() == 12)
     spans_noon = (hour.min() <= 6) & (hour.max() >= 8)
-    if days.group_by("day").agg(wraps & spans_noon)["hour"].any():
+    passes_noon = (hour == 12).any() | (hour.diff() < 0).any()
+    if days.group_by("day").agg(wraps & spans_noon & passes_noon)["hour"].any():
         raise InputError(
             f"The values of {listed([times.name])} seem to be on a 12-hour clock with no AM or PM, "
             "which puts the afternoon before the morning; write them like 2024-03-31 14:05:00."

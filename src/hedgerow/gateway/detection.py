@@ -39,7 +39,9 @@ def _read_what_can_be(
         probed = frame.gather_every(max(1, frame.height // _PROBED_ROWS))
         if probed.height >= _PROBED_ROWS and not read_skipping_bad_rows(probed, read)[0]:
             raise
-    parts, refused = read_skipping_bad_rows(frame, read)
+        parts, refused = read_skipping_bad_rows(frame, read)
+        if not refused:  # the fault is in the rows together, as with a 12-hour clock
+            raise
     return np.delete(rows, refused), pl.concat([empty, *parts], how="diagonal_relaxed")
 
 

@@ -29,7 +29,7 @@ from hedgerow.gateway.sources.conversations import Conversations
 from hedgerow.gateway.sources.opening import open_source
 from hedgerow.gateway.state import StateFile
 from hedgerow.model.contract import Model
-from hedgerow.model.fit import Doubts, FarValues
+from hedgerow.model.fit import FEWEST_ROWS, Doubts, FarValues, Misfit, in_words
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.headerless import Names, given_names
 
@@ -90,6 +90,7 @@ class Watcher:
         # Once a source has fitted, odd flows may be an attack, and must not stop a restart.
         fits = saved.position.get(_FITS) == options.source
         self._doubts = Doubts(self._model.misfits, set() if fits else None)
+        self._misfits_reported: set[Misfit] = set()
         self._far = FarValues(self._model.schema.summaries)
         self._outbox = Outbox(state, sinks, options.queue_limit, metrics)
         self._records: list[str] = []
@@ -142,6 +143,10 @@ class Watcher:
     def _check_fit(self, flows: pl.DataFrame, name: str) -> None:
         self._doubts.add(flows, name)
         self._doubts.refuse_if_enough()
+        misfits = self._model.misfits(flows) if flows.height >= FEWEST_ROWS else set()
+        if self._doubts.are_settled and (new := misfits - self._misfits_reported):
+            self._misfits_reported |= new
+            log.warning(in_words(new, name))
         self._far.add(flows)
         if self._far.rows >= _COMPARED_AT_ONCE:
             self._far.report()

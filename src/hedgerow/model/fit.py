@@ -68,7 +68,7 @@ def needed_numbers(summaries: Mapping[str, ColumnSummary], zeroed: Iterable[str]
     return names if any(not summaries[name].gaps for name in names) else []
 
 
-def _in_words(misfits: Iterable[Misfit], name: str) -> str:
+def in_words(misfits: Iterable[Misfit], name: str) -> str:
     columns: dict[str, list[str]] = {}
     for one in sorted(misfits):
         columns.setdefault(one.problem, []).append(one.column)
@@ -97,15 +97,15 @@ class Doubts:
 
     def refuse_if_enough(self) -> None:
         if self.open and self.rows >= FEWEST_ROWS:
-            raise InputError(_in_words(self.open, self.name))
+            raise InputError(in_words(self.open, self.name))
 
     def conclude(self, *, is_all: bool) -> None:
         """At the end of the input. `is_all` says that these rows were all of it."""
         self.refuse_if_enough()
         if is_all and (certain := [one for one in self.open or () if self.rows >= one.fewest_rows]):
-            raise InputError(_in_words(certain, self.name))
+            raise InputError(in_words(certain, self.name))
         if self.open:
-            log.warning(_in_words(self.open, self.name))
+            log.warning(in_words(self.open, self.name))
 
 
 class FarValues:

@@ -10,6 +10,8 @@ from hedgerow.core.progress import log
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.conn import ENDS
 
+_ROUNDING = 1e-3  # seconds
+
 
 class _Run(NamedTuple):
     """The sorted hashes of one batch, as they lie in the scratch file."""
@@ -29,7 +31,7 @@ def without_repeats(batches: Iterator[Batch], logs: Sequence[str]) -> Iterator[B
     if len(logs) < 2:
         yield from batches
         return
-    key = ["ts", *ENDS, "proto", *(["uid"] if set(logs) == {"zeek"} else [])]
+    by_uid = set(logs) == {"zeek"}  # whose logs may round one time differently
     runs: list[_Run] = []
     repeats: dict[str, int] = {}
     with tempfile.TemporaryFile() as scratch:
@@ -39,9 +41,17 @@ def without_repeats(batches: Iterator[Batch], logs: Sequence[str]) -> Iterator[B
             if not is_log or frame.is_empty():
                 yield batch
                 continue
+            has_uid = by_uid and "uid" in frame and not frame["uid"].has_nulls()
+            key = ["uid" if has_uid else "ts", *ENDS, "proto"]
             hashes = frame.select(name for name in key if name in frame).hash_rows().to_numpy()
             times, keep = frame["ts"].to_numpy(), np.ones(frame.height, bool)
-            own = _Run(batch.origin, times.min(), times.max(), scratch.tell(), frame.height)
+            own = _Run(
+                batch.origin,
+                times.min() - _ROUNDING,
+                times.max() + _ROUNDING,
+                scratch.tell(),
+                frame.height,
+            )
             for run in runs:
                 if (
                     run.origin is own.origin

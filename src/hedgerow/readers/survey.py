@@ -44,7 +44,9 @@ def _zeek_log(name: str, head: bytes) -> Survey:
     stated = (path[1] or path[2]).decode() if path else ""
     holds_conn = b"conn_state" in head or b"flow_duration" in head
     if _PARTIAL_LOG.fullmatch(stated) or _PARTIAL_LOG.fullmatch(name):
-        return Survey("interim records of connections that the conn log holds once they end")
+        return Survey(
+            "interim records of connections that the conn log holds once they end", "zeek"
+        )
     if holds_conn or _LOG_NAME.fullmatch(name):
         return Survey(log="zeek", columns=frozenset(map(column_key, STANDARD)))
     return Survey(_OTHER_LOG)

@@ -132,14 +132,16 @@ def bind_actions(policy: Policy, spec: PolicySpec, layout: Layout, frame: pl.Dat
             followers.append(follower_of(frame[name], layout, trend=moving[name]))
     followers += formula_followers(layout, frame, moved)
     unsure = [name for name in moving if name not in moved and _is_unsure(name, layout, actions)]
-    followers += [follower_of(frame[name], layout) for name in unsure]
+    followers[:0] = [follower_of(frame[name], layout) for name in unsure]
+    moved.update(unsure)
+    followers += formula_followers(layout, frame, moved)
     categories = [name for name in moving if layout.kinds[name] == "category"]
     closes = "close" in actions
     return replace(
         policy,
         mutable=tuple(mutable),
         followers=tuple(followers),
-        fixed=tuple(name for name in layout.kinds if name not in {*moved, *unsure, *categories}),
+        fixed=tuple(name for name in layout.kinds if name not in {*moved, *categories}),
         actions=actions,
         layout=layout,
         free_categories=tuple(name for name in categories if not (closes and name == layout.state)),

@@ -91,16 +91,10 @@ def _outcomes(layout: Layout) -> list[Quantity]:
     found = []
     if replies := reply_total(layout):
         found.append(Quantity(name="answered", weights=replies, sign_only=True))
-    if layout.state:
-        dialect = DIALECTS[layout.meanings[layout.state].measure]
-        groups = {"rejected": dialect.rejected}
-        if not replies and dialect.rejected:  # then its states tell the groups apart
-            groups["unanswered"] = tuple(state for state in dialect.unanswered if state != "oth")
-        found += [
-            Quantity(name=name, condition=Condition(column=layout.state, among=states))
-            for name, states in groups.items()
-            if states
-        ]
+    # The states do not tell an unanswered flow for certain, as OTH may be either.
+    if layout.state and (rejected := DIALECTS[layout.meanings[layout.state].measure].rejected):
+        condition = Condition(column=layout.state, among=rejected)
+        found.append(Quantity(name="rejected", condition=condition))
     return found
 
 

@@ -11,6 +11,7 @@ from hedgerow.core.options import option
 from hedgerow.core.validation import read_toml, validated
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.layout import matching
+from hedgerow.flows.policies import BUILT_IN_NAMES
 from hedgerow.flows.profile import PolicySpec, Profile
 from hedgerow.flows.values import Kind
 from hedgerow.threat.action_policy import bind_actions
@@ -32,7 +33,9 @@ def choose_policies(flows: Flows, asked: Sequence[PolicyName]) -> dict[str, Poli
         if name in profile.policies:
             chosen[name] = profile.policies[name]
         elif (path := Path(name)).is_file():
-            chosen[path.stem] = validated(PolicySpec, read_toml(path), path.name)
+            # A built-in policy is known by its name, which a file must not borrow.
+            own_name = path.name if path.stem in BUILT_IN_NAMES else path.stem
+            chosen[own_name] = validated(PolicySpec, read_toml(path), path.name)
         else:
             have = ", ".join(profile.policies) or f"none; see {option('mutable')}"
             raise InputError(
@@ -51,7 +54,7 @@ def bind_policies(
     profile: Profile,
 ) -> list[Policy]:
     """Those policies under which a sender can set something among the table's features."""
-    layout, policies = Layout.of(kinds, profile), []
+    layout, policies = Layout.of(kinds, profile).checked_on(training), []
     for name, spec in specs.items():
         budgets = tuple(sorted(set(spec.budgets or DEFAULT_BUDGETS[spec.scale])))
         empty = Policy(name, spec.about, spec.scale == "relative", budgets, (), (), ())

@@ -125,7 +125,8 @@ class _BudgetSweep:
         """Cheap proofs, then the searches, then costly proofs on what is left."""
         published = [oracle for attack, oracle in self.oracles.items() if attack.published]
         rejected_before = sum(oracle.rejected for oracle in published)
-        safe = always_safe | self.proved(~always_safe, budget, _QUICK_EFFORT)
+        safe = always_safe | (budget == 0)  # every flow of the cohort is detected as it stands
+        safe |= self.proved(~safe, budget, _QUICK_EFFORT)
         self.run_attacks(False, budget, safe, benign, rng)
         # Under actions the gap lies in columns that have no formula, which no effort narrows.
         costly = (

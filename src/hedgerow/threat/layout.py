@@ -1,9 +1,11 @@
 """One table's features by meaning."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
+
+import polars as pl
 
 from hedgerow.flows.meanings import (
     ASSUMED,
@@ -23,6 +25,25 @@ from hedgerow.readers.names import column_key
 Weights = tuple[tuple[str, float], ...]
 _OF_CATEGORIES = (*STATES, *ASSUMED, FOLLOWS_PADDING, FREE)
 TCP_SPELLINGS = ("tcp", "6")
+_USUAL_TRANSPORTS = (*TCP_SPELLINGS, "udp", "17", "icmp")
+_APPLICATIONS = (
+    "amqp",
+    "dns",
+    "ftp",
+    "http",
+    "https",
+    "modbus",
+    "modbus/tcp",
+    "mqtt",
+    "smb",
+    "smtp",
+    "ssh",
+    "ssl",
+    "telnet",
+    "tls",
+    "tlsv1.2",
+    "tlsv1.3",
+)
 _LINK_HEADER = (14, 22)  # Ethernet, up to two VLAN tags or a cooked capture's header
 
 
@@ -33,6 +54,7 @@ class Layout:
     units: Mapping[str, str]
     physical: bool  # whether values are in seconds, packets and bytes of one conversation
     ipv4_only: bool
+    names_transport: bool = False  # its protocol column is known to tell TCP from the rest
 
     @classmethod
     def of(cls, kinds: Mapping[str, Kind], profile: Profile) -> Self:
@@ -49,6 +71,18 @@ class Layout:
             if kind == "number" or one.measure in _OF_CATEGORIES:
                 meanings[name], units[name] = one, one.unit or units[name]
         return cls(dict(kinds), meanings, units, profile.physical, profile.ipv4_only)
+
+    def checked_on(self, training: pl.DataFrame) -> Self:
+        """A protocol column may hold codes, or applications such as MQTT, which run over TCP."""
+        if not (column := self.column("protocol")):
+            return self
+        usual, applications = (
+            Condition(column=column, among=among).holds(training)
+            for among in (_USUAL_TRANSPORTS, _APPLICATIONS)
+        )
+        return replace(
+            self, names_transport=2 * usual.sum() > len(usual) and not applications.any()
+        )
 
     @property
     def unknown(self) -> list[str]:
@@ -84,7 +118,11 @@ class Layout:
     @cached_property
     def is_tcp(self) -> Condition | None:
         protocol = self.column("protocol")
-        return Condition(column=protocol, among=TCP_SPELLINGS) if protocol else None
+        return (
+            Condition(column=protocol, among=TCP_SPELLINGS)
+            if protocol and self.names_transport
+            else None
+        )
 
     def empty_packet(self, measure: str) -> tuple[int, int]:
         """The least and the most that a TCP segment with no payload adds to a total of bytes."""

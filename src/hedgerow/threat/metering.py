@@ -157,7 +157,9 @@ class Meter:
         value = np.where(is_empty, np.nan, value)
         for count, each in new:
             value = np.where(count > 0, pick(value, each), value)
-        return np.where(np.isnan(value), old, value)
+        # Some meters write 0 for a size with headers that they did not record.
+        is_unset = (old == 0) & ~is_empty & (one.measure in ("ip bytes", "frame bytes"))
+        return np.where(np.isnan(value) | is_unset, old, value)
 
     def _variance(self, one: Meaning, variance: Floats, unit: float) -> Floats:
         """Of a sample, as meters give it."""

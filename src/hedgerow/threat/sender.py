@@ -189,6 +189,19 @@ class SenderCohort(Cohort):
             closing = self._step(CLOSING, rows, values).astype(int)
             self._set(CLOSING, rows, values, closing * self._can_close[rows, closing])
 
+    def _keep_ttls_in_order(self, rows: Ints, values: Floats) -> None:
+        """A table may have both the lowest TTL and the highest."""
+        meanings = self.layout.meanings
+        places = [
+            i for i, n in enumerate(self.names) if n in meanings and meanings[n].measure == "ttl"
+        ]
+        if len(places) > 1:
+            order = np.argsort(self.original[rows][:, places], axis=1, kind="stable")
+            ttls = np.sort(values[:, places], axis=1)
+            ttls = np.take_along_axis(ttls, np.argsort(order, axis=1), axis=1)
+            are_known = self.whole[rows][:, places].all(axis=1, keepdims=True)
+            values[:, places] = np.where(are_known, ttls, values[:, places])
+
     def project(self, rows: Ints, values: Floats, box: Box) -> Floats:
         """Padding and waiting take packets: more are sent if the box allows, or less is done."""
         values = self._clipped(rows, values, box)
@@ -211,6 +224,7 @@ class SenderCohort(Cohort):
         self._set(PADDED, rows, values, _whole(np.minimum(padding, spare + packets * room)))
         self._set_replies(rows, values, packets)
         self._drop_impossible_closings(rows, values)
+        self._keep_ttls_in_order(rows, values)
         return values
 
     def _noisy_values(self, sigma: float, rng: np.random.Generator) -> Floats:

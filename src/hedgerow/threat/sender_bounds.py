@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.core.arrays import Ints
+from hedgerow.core.arrays import Bools, Ints
 from hedgerow.flows.meanings import PAYLOAD, SIZES, Meaning, Side
 from hedgerow.flows.quantities import Quantity
 from hedgerow.threat.actions import PADDING
@@ -25,6 +25,10 @@ _CLOSING_PACKETS = 2  # that a close may add in each direction, whatever the bud
 
 
 class BoundedSenderCohort(SenderCohort):
+    def is_still(self, rows: Ints, box: Box) -> Bools:
+        """Never: where no attack can set anything, the unknown columns are still the sender's."""
+        return np.zeros(len(rows), bool)
+
     def _added(self, one: Meaning, side: Side, rows: Ints, box: Box) -> Interval | None:
         """Bounds on what one side adds to a total, or None if only its trend is known."""
         if side == "both" and one.measure != "duration":
@@ -73,7 +77,7 @@ class BoundedSenderCohort(SenderCohort):
         return padding[0] + low * least + dropped, padding[1] + high * (most + MTU) + added
 
     def _direct_reach(self, rows: Ints, box: Box) -> dict[str, Interval]:
-        bounds, still = super()._direct_reach(rows, box), self.is_still(rows, box)
+        bounds = super()._direct_reach(rows, box)
         for follower in self.policy.followers if self.layout.physical else ():
             one = self.layout.meanings.get(follower.name)
             if not one or not one.is_total or one.either_way:
@@ -87,7 +91,7 @@ class BoundedSenderCohort(SenderCohort):
                 lowest = old if follower.trend == Trend.UP else np.minimum(old, 0)
                 low = np.maximum(old + least - slack, lowest)
                 high = old + most * (1 + _ROUNDING) + slack
-                bounds[follower.name] = np.where(still, old, low), np.where(still, old, high)
+                bounds[follower.name] = low, high
         return bounds
 
     def options(self, rows: Ints, box: Box) -> dict[str, Options]:
@@ -95,9 +99,7 @@ class BoundedSenderCohort(SenderCohort):
         if state and "close" in self.policy.actions:
             dialect, flows = DIALECTS[self.layout.meanings[state].measure], self.conversations
             names, own = dialect.answered, self._states.gather(rows)
-            moves = (
-                ~self.is_still(rows, box) & ~own.is_in(dialect.rejected).fill_null(False).to_numpy()
-            )
+            moves = ~own.is_in(dialect.rejected).fill_null(False).to_numpy()
             in_group = flows.may_be_answered[rows, None] | np.isin(names, dialect.unanswered)
             is_listed = own.is_in(names).fill_null(False).to_numpy()
             values = tuple(self._spelling.get(name, name.upper()) for name in names)
