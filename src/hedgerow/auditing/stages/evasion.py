@@ -59,14 +59,14 @@ def _rates(result: BudgetResult, recall: float) -> dict[str, float]:
 def _enough_alone(
     case: StageInput, cohort: Cohort, found: Bracket, benign: Floats
 ) -> dict[str, float]:
-    """For each action, the share of a sample of the attacked flows that it gets past by itself."""
+    """For each action, the share of the attacked flows that it gets past by itself, from a sample."""
     if cohort.policy.actions != set(ACTIONS):
         return {}
-    sample = found.results[-1].evaded[:_TRIED_ALONE]
-    if not len(rows := np.flatnonzero(sample)):
+    evaded = found.results[-1].evaded
+    if not len(rows := np.flatnonzero(evaded)[:_TRIED_ALONE]):
         return {}
     searches = single_actions(cohort, case.model, rows, benign, case.rng("single actions"))
-    shares = {action: float(one.evaded.sum() / len(sample)) for action, one in searches.items()}
+    shares = {action: float(one.evaded.mean() * evaded.mean()) for action, one in searches.items()}
     return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
