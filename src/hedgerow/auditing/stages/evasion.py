@@ -59,7 +59,7 @@ def _rates(result: BudgetResult, recall: float) -> dict[str, float]:
 def _enough_alone(
     case: StageInput, cohort: Cohort, found: Bracket, benign: Floats
 ) -> dict[str, float]:
-    """For each action, the share of the attacked flows that it gets past by itself, from a sample."""
+    """For each action, the share of attacked flows that it gets past alone, from a sample."""
     if cohort.policy.actions != set(ACTIONS):
         return {}
     evaded = found.results[-1].evaded
