@@ -64,7 +64,7 @@ _QUALIFIERS = {*_QUALIFYING.split(), *_NUMBERED}
 _PRIVATE_NAME = re.compile(
     r"(^|_)([be]?ssids?|(client|device|user|session|sensor|node|msg|trans)_?(ids?|identifier)|sni"
     r"|imei|imsi|serial|realm|workgroup|community|e?mail|owner|account|hostnames?|cookie|token"
-    r"|(wifi|wlan|network|net|ap)_name|netbios|network_id|hosts|macs|peers|\w*topics?)(_|$)"
+    r"|(wifi|wlan|network|net|ap)_name|netbios|network_id|hosts|macs|peers|\w*topics?)\d*(_|$)"
     r"|(^|_)(wifi|wlan|network|ap|client|access_point)$"
 )
 _DEVICE = re.compile(
