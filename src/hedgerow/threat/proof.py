@@ -36,12 +36,7 @@ class Prover:
         formulas = [one.exact_formula for one in cohort.policy.followers if one.exact_formula]
         curved = {n for one in formulas if linear_weights(one) is None for n in columns_of(one)}
         self._worth_halving = np.array(
-            [
-                c.name in curved or c.whole or len(heads) > 1
-                if c.name in cohort.frame
-                else c.scale == "relative"
-                for c in cohort.policy.mutable
-            ]
+            [c.name in curved or c.whole or len(heads) > 1 for c in cohort.policy.mutable]
         )
         self._floor = np.array([column.floor for column in cohort.policy.mutable]) / 100
 
