@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from hedgerow.flows.exporter_records import Records
 from hedgerow.flows.exporters import (
     REPLY_FLAGS,
-    Records,
     coarse_state,
     is_refusal,
     nfdump_duration,

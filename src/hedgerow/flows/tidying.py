@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from hedgerow.flows.exporters import Records
+from hedgerow.flows.exporter_records import Records
 from hedgerow.flows.pairing import paired
 from hedgerow.flows.values import as_text
 from hedgerow.readers.batch import Batch
