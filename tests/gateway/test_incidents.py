@@ -24,8 +24,8 @@ from gateway.support import (
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.gateway import incidents
 from hedgerow.gateway.detection import Context
+from hedgerow.incidents import grouping
 from hedgerow.readers.batch import Batch, Origin
 
 
@@ -81,7 +81,7 @@ def test_one_wrong_date_does_not_stop_the_clock(model, log):
 
 
 def test_a_flood_of_devices_shares_one_incident(model, log, monkeypatch):
-    monkeypatch.setattr(incidents, "MAX_OPEN", 5)
+    monkeypatch.setattr(grouping, "MAX_OPEN", 5)
     closed = having("closed", watched(model, log, [flow(LATER, f"10.9.0.{n}") for n in range(105)]))
     assert len(closed) == 6
     assert closed[-1]["hedgerow"]["device_count"] == pytest.approx(100, rel=0.05)

@@ -27,8 +27,14 @@ def stable_hashes(text: pl.Series) -> Ints:
     ).to_numpy()
 
 
+def sketch_bit(text: str) -> int:
+    """What to OR into a sketch."""
+    digest = blake2b(text.encode(), digest_size=8).digest()
+    return 1 << int.from_bytes(digest, "little") % _BITS
+
+
 def sketch_bits(text: pl.Series) -> list[int]:
-    """For each value, what to OR into a sketch."""
+    """`sketch_bit` of each value."""
     return _SINGLE_BITS[stable_hashes(text) % _BITS].tolist()
 
 

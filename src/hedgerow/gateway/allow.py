@@ -1,13 +1,12 @@
 """What the operator has told `watch`: alerts to let pass, and what to call devices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
 import polars as pl
 from pydantic import Field, model_validator
 
-from hedgerow.core.arrays import Bools
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.validation import StrictModel, read_toml, validated
 from hedgerow.flows.addresses import Networks, canonical, pack
@@ -54,21 +53,17 @@ class AllowList:
             for end in ends
         }
 
-    def remaining(self, alerts: pl.DataFrame, raised: Mapping[str, Bools]) -> pl.DataFrame:
-        """The alerts, each under its first `kind` that no rule allows."""
-        kinds = {kind: pl.Series(alerting) for kind, alerting in raised.items()}
+    def remaining(self, alerts: pl.DataFrame) -> pl.DataFrame:
+        """The alerts that no rule allows."""
+        allowed = pl.repeat(False, alerts.height, eager=True)
         ends = {end: pack(alerts[end]) for end in ("device", "peer")} if self._networks else {}
         for rule in self._rules:
             matches = pl.repeat(True, alerts.height, eager=True)
             for end, wanted in (("device", rule.device), ("peer", rule.peer)):
                 if wanted:
                     matches &= pl.Series(self._networks[wanted].hold(ends[end]))
-            if rule.service:
-                matches &= alerts["service"] == rule.service
-            for kind in kinds:
-                if rule.kind in (None, kind):
-                    kinds[kind] = kinds[kind] & ~matches
-        first = [pl.when(alerting).then(pl.lit(kind)) for kind, alerting in kinds.items()]
-        return alerts.with_columns(kind=pl.coalesce(*first, pl.lit(None, pl.String))).drop_nulls(
-            "kind"
-        )
+            for column, wanted in (("service", rule.service), ("kind", rule.kind)):
+                if wanted:
+                    matches &= alerts[column] == wanted
+            allowed |= matches
+        return alerts.filter(~allowed)

@@ -4,7 +4,7 @@ from pydantic import Field, JsonValue
 
 from hedgerow.core.validation import StrictModel
 from hedgerow.gateway.drift import Drift
-from hedgerow.gateway.incidents import SavedIncidents
+from hedgerow.incidents.grouping import SavedIncidents
 
 
 class Checkpoint(StrictModel):

@@ -1,6 +1,6 @@
 """What `watch` needs of a batch beside the verdicts: the readable rows, and who and when."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,9 @@ from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.layout import matching
 from hedgerow.flows.portable import portable_profile, typed_portable
+from hedgerow.incidents.alerts import completed
 from hedgerow.model.contract import Model
+from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.conn import EARLIER
 from hedgerow.readers.lines import read_skipping_bad_rows
@@ -103,3 +105,43 @@ class Context:
         names = tuple(name for name in (*REQUIRED, *OPTIONAL, EARLIER) if name != "ts")
         flows = pl.DataFrame([pl.Series("row", rows), *self._columns(chosen, names)])
         return observe(flows, local).with_columns(row=rows)
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A batch's verdicts as incidents and allow-rules take them."""
+
+    times: pl.Series  # of each `row`
+    alerts: pl.DataFrame
+    explain: Callable[[pl.DataFrame, Mapping[str, str]], list[str]]  # some alerts, and names
+    activity: Callable[[], pl.DataFrame]  # a row for each flow of a device
+
+    @classmethod
+    def of(
+        cls, model: Model, batch: Batch, flows: pl.DataFrame, verdicts: Verdicts, local: Networks
+    ) -> "Detection":
+        context = Context.of(model, batch)
+        times, rows = (
+            context.times(),
+            np.flatnonzero(verdicts.alert & ~model.unjudged(flows, verdicts)),
+        )
+
+        def described(rows: Ints) -> pl.DataFrame:
+            return context.connections(rows, local).with_columns(
+                time=times.gather(rows),
+                device_id="device",
+                peer_id="peer",
+                answered=~pl.col("failed"),
+                is_first=pl.col("earlier") == 0,
+                size=pl.col("sent") + pl.col("received") - pl.col("earlier"),
+            )
+
+        def explain(some: pl.DataFrame, names: Mapping[str, str]) -> list[str]:
+            return verdicts.explain(some["row"].to_numpy(), names).reasons.to_list()
+
+        kinds = pl.Series(verdicts.classes.names, dtype=pl.String).gather(
+            verdicts.class_index[rows]
+        )
+        alerts = described(rows).with_columns(kind=kinds, score=verdicts.score[rows])
+        everyone = np.arange(len(times))
+        return cls(times, completed(alerts), explain, lambda: described(everyone).filter("ours"))

@@ -8,13 +8,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from hedgerow.core.outputs import OutputKind
+from hedgerow.core.quantities import quantity
 from hedgerow.core.sketch import distinct
 from hedgerow.flows.addresses import is_address
-from hedgerow.gateway.incidents import MANY, MAX_LISTED, Action, Incident
+from hedgerow.incidents.alerts import NOBODY, SEVERITIES
+from hedgerow.incidents.incident import MANY, MAX_LISTED, Action, Incident
 
 ECS_VERSION = "8.11.0"
 _EVENT_TYPES = {"opened": "start", "updated": "info", "closed": "end"}
-_NONE = "-"
+_ECS_SEVERITIES = (21, 47, 73, 99)  # Elastic Security's numbers for SEVERITIES
 
 
 def _begins_as_ours(head: bytes) -> bool:
@@ -46,13 +48,31 @@ def _line(message: str, event: dict[str, Any], **fields: Any) -> str:
 
 def _end(address: str) -> dict[str, Any]:
     """Elasticsearch drops a record whose `ip` is not one."""
-    if address in (_NONE, MANY):
+    if address in (NOBODY, MANY):
         return {}
     return {"address": address} | ({"ip": address} if is_address(address) else {})
 
 
 def _ranked(counts: Mapping[str, int]) -> list[str]:
-    return sorted((name for name in counts if name != _NONE), key=lambda name: -counts[name])
+    return sorted((name for name in counts if name != NOBODY), key=lambda name: -counts[name])
+
+
+def _totals(one: Incident, count: int) -> str:
+    if one.measure == "seconds":
+        return ""  # a silence has no flows
+    totals = [f"{one.flows:,} flow{'s' * (one.flows != 1)}"]
+    if one.flows > 1 or one.measure:
+        totals += [quantity(round(one.bytes), "bytes")] * (one.bytes > 0)
+        totals += [f"{count:,} {'devices' if one.device == MANY else 'peers'}"] * (count > 1)
+    return "".join(f", {total}" for total in totals)
+
+
+def _evidence(one: Incident) -> dict[str, Any]:
+    if not one.measure:
+        return {}
+    evidence = {"measure": one.measure, "window": one.window, "peak": one.peak, "usual": one.usual}
+    series = [[round(when), round(value)] for when, value in one.series]
+    return {"evidence": evidence | {"series": series}}
 
 
 def incident_record(action: Action, one: Incident, detector: str, names: Mapping[str, str]) -> str:
@@ -61,13 +81,17 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
     if count == MAX_LISTED:
         count = max(count, min(one.flows, int(distinct(one.sketch.bit_count()))))
     details: dict[str, Any] = {"kind": one.kind, "flows": one.flows}
+    details |= {"severity": SEVERITIES[one.severity], "inbound": one.inbound}
     if one.device == MANY:
         who, source, destination = "many devices", {}, {}
         details |= {"devices": listed, "device_count": count}
     else:
-        who = names.get(one.device, "the network" if one.device == _NONE else one.device)
-        source, destination = _end(one.device), _end(listed[0] if listed else _NONE)
+        unnamed = "the network" if one.device == NOBODY else one.device
+        who = names.get(one.device_id) or names.get(one.device) or one.host_name or unnamed
+        source, destination = _end(one.device), _end(listed[0] if listed else NOBODY)
         details |= {"device": one.device, "name": who, "peers": listed, "peer_count": count}
+        details |= {"device_id": one.device_id, "peer_ids": _ranked(one.peer_ids)}
+        details |= {"host_name": one.host_name} if one.host_name else {}
     if one.inbound:
         source, destination = destination, source
     network: dict[str, Any] = {"bytes": int(min(one.bytes, 2**62))}
@@ -75,9 +99,10 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
         network["transport"], _, port = services[0].partition("/")
         if port.isdecimal() and destination:
             destination["port"] = int(port)
-    flows = f"{one.flows:,} flow{'s' * (one.flows != 1)}"
+    details |= {"services": services, "details": _ranked(one.details), "reasons": one.reasons}
+    peak_and_latest = "; ".join(dict.fromkeys([one.reasons[0], one.reasons[-1]]))
     return _line(
-        f"{one.kind} on {who} {action}, {flows}: {one.reasons[0]}",
+        f"{one.kind} on {who} {action}{_totals(one, count)}: {peak_and_latest}",
         {
             "id": one.id,
             "kind": "alert",
@@ -90,13 +115,14 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
             "end": _iso(one.end),
             "reason": " | ".join(one.reasons),
             "risk_score": round(100 * one.score, 1),
+            "severity": _ECS_SEVERITIES[one.severity],
         },
         rule={"name": one.kind, "ruleset": detector},
         source=source,
         destination=destination,
         network=network,
         related={"ip": [address for address in (one.device, *listed) if is_address(address)]},
-        hedgerow=details | {"services": services, "reasons": one.reasons},
+        hedgerow=details | _evidence(one),
     )
 
 

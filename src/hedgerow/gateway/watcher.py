@@ -20,14 +20,14 @@ from hedgerow.gateway.allow import AllowList
 from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.outbox import Outbox
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.detection import Context, readable_rows, require_columns
+from hedgerow.gateway.detection import Detection, readable_rows, require_columns
 from hedgerow.gateway.drift import Drift
-from hedgerow.gateway.incidents import Incidents
 from hedgerow.gateway.metrics import Metrics, total
 from hedgerow.gateway.records import incident_record, notice_record
 from hedgerow.gateway.sources.conversations import Conversations
 from hedgerow.gateway.sources.opening import open_source
 from hedgerow.gateway.state import StateFile
+from hedgerow.incidents.grouping import Incidents
 from hedgerow.model.contract import Model
 from hedgerow.model.fit import FEWEST_ROWS, Doubts, FarValues, Misfit, in_words
 from hedgerow.readers.batch import Batch
@@ -158,16 +158,12 @@ class Watcher:
         if unjudged.any() and not total(self._metrics.unjudged):
             log.warning("Some flows cannot be judged: they have no local address, or no numbers.")
         self._metrics.unjudged.inc(int(unjudged.sum()))
-        context, names = Context.of(self._model, batch), self._allow_list.names
-        times, rows = context.times(), np.flatnonzero(verdicts.alert & ~unjudged)
-        alerts = context.connections(rows, self._local).with_columns(score=verdicts.score[rows])
-        alerts = self._allow_list.remaining(alerts, verdicts.raised(rows))
-        self._incidents.add(
-            times, alerts, lambda rows: verdicts.explain(np.array(rows), names).reasons.to_list()
-        )
-        self._metrics.flows.inc(flows.height)
-        self._metrics.alerts.inc(len(rows))
-        self._metrics.allowed.inc(len(rows) - alerts.height)
+        found = Detection.of(self._model, batch, flows, verdicts, self._local)
+        times, alerts = found.times, self._allow_list.remaining(found.alerts)
+        self._incidents.add(times, alerts, lambda some: found.explain(some, self._allow_list.names))
+        self._metrics.flows.inc(batch.frame.height)
+        self._metrics.alerts.inc(alerting := found.alerts["row"].n_unique())
+        self._metrics.allowed.inc(alerting - alerts["row"].n_unique())
         self._metrics.last_flow.set(now := time.time())
         self._note_changes()
         # Alerts are reported as such, so only what would pass in silence counts as drift.

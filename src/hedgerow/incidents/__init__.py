@@ -1,0 +1,1 @@
+"""Alerts grouped into incidents, for `watch` and for the audit alike."""
