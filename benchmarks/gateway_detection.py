@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from hedgerow.gateway.incidents import Incidents
 from sklearn.ensemble import IsolationForest
 
 import hedgerow
@@ -22,7 +23,6 @@ from hedgerow.flows.addresses import local_networks
 from hedgerow.flows.connections import observe
 from hedgerow.flows.portable import portable_tables
 from hedgerow.gateway.delivery.sinks import JsonLinesSink
-from hedgerow.gateway.incidents import Incidents
 from hedgerow.gateway.metrics import Metrics
 from hedgerow.gateway.watcher import Watcher, WatchOptions
 

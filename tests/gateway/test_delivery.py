@@ -28,9 +28,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from hedgerow import InputError
 from hedgerow.gateway import watcher
-from hedgerow.gateway.delivery import sinks
+from hedgerow.gateway.delivery import syslog
+from hedgerow.gateway.delivery.broker import Broker
 from hedgerow.gateway.delivery.mqtt import MqttSink
-from hedgerow.gateway.delivery.sinks import JsonLinesSink, SyslogSink
+from hedgerow.gateway.delivery.sinks import JsonLinesSink
+from hedgerow.gateway.delivery.syslog import SyslogSink
 from hedgerow.gateway.metrics import serving, total
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
@@ -114,14 +116,14 @@ def test_tls_checks_the_broker_and_the_broker_checks_the_password(
     url, right = f"mqtts://127.0.0.1:{port}", write(tmp_path / "right", "farm:s3:cret\n")
     append(log, lines(telnet(0)))
     with broker(tmp_path, port, f"certfile {cert}\nkeyfile {key}\npassword_file {passwords}"):
-        with closing(MqttSink(url, right, None, None)):
+        with closing(MqttSink(Broker.at(url, right))):
             eventually(lambda: "CERTIFICATE_VERIFY_FAILED" in caplog.text)
-        with closing(MqttSink(url, write(tmp_path / "wrong", "farm:x"), cert, None)):
+        with closing(MqttSink(Broker.at(url, write(tmp_path / "wrong", "farm:x"), cert))):
             eventually(lambda: "refused the connection (Not authorized)" in caplog.text)
         monkeypatch.setenv("HEDGEROW_MQTT_USERNAME", "farm")
         monkeypatch.setenv("HEDGEROW_MQTT_PASSWORD", "s3:cret")
         for credentials in (right, None):
-            with closing(MqttSink(url, credentials, cert, None)) as sink:
+            with closing(MqttSink(Broker.at(url, credentials, cert))) as sink:
                 assert total(once(model, log, sink).metrics.delivered) == 4
     assert "s3:cret" not in caplog.text
 
@@ -137,7 +139,7 @@ def test_tls_checks_the_broker_and_the_broker_checks_the_password(
 )
 def test_a_bad_broker_address_is_refused(url, message):
     with pytest.raises(InputError, match=message) as refusal:
-        MqttSink(url, None, None, None)
+        Broker.at(url)
     assert "secret" not in str(refusal.value)
 
 
@@ -146,12 +148,15 @@ def test_an_overflow_is_counted_and_reported(model, log, tmp_path):
     append(log, lines(*map(telnet, range(5))))
     with Watch(model, log, sink, **options) as watch:
         everything = watch.catch_up()
-        assert total(watch.metrics.dropped) == 5
+        assert total(watch.metrics.dropped) == (dropped := len(everything) - 4) > 0
     sink.away = False
     with Watch(model, log, sink, **options) as watch:
         watch.catch_up()
     assert sink.records[:4] == everything[-4:]
-    assert having("queue-overflow", sink.records)[0]["hedgerow"] == {"sink": "mqtt", "dropped": 5}
+    assert having("queue-overflow", sink.records)[0]["hedgerow"] == {
+        "sink": "mqtt",
+        "dropped": dropped,
+    }
 
 
 def test_records_that_cannot_be_kept_or_sent_are_an_error(model, log, monkeypatch):
@@ -176,7 +181,7 @@ def test_syslog_gets_one_datagram_for_each_record(model, log, tmp_path_factory, 
 
 
 def test_syslog_over_tcp_waits_for_its_server(monkeypatch):
-    monkeypatch.setattr(sinks, "_SYSLOG_RETRY_SECONDS", 0)
+    monkeypatch.setattr(syslog, "_RETRY_SECONDS", 0)
     with closing(SyslogSink(f"tcp://127.0.0.1:{(port := free_port())}")) as sink:
         assert sink.send([(1, '{"a":"%s"}')]) == []
         with socket.create_server(("127.0.0.1", port)) as server:

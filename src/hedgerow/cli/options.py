@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +19,7 @@ FlowPaths = Annotated[
     list[str], Argument(metavar="FLOWS...", help="Files, globs or folders; - is standard input.")
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+StatePath = Annotated[Path, Argument(metavar="STATE", help="The file of `watch --state`.")]
 Policies = Annotated[
     list[str] | None,
     Option(
@@ -42,6 +44,13 @@ LocalNets = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
+
+
+class Severity(StrEnum):
+    low = "low"
+    medium = "medium"
+    high = "high"
+    critical = "critical"
 
 
 @dataclass(frozen=True)

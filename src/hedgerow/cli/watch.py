@@ -47,12 +47,28 @@ def watch(
     syslog: Annotated[
         str | None, Option(metavar="ADDRESS", help="/dev/log, udp://HOST:PORT or tcp://HOST:PORT.")
     ] = None,
+    home_assistant: Annotated[
+        bool, Option("--home-assistant", help="Announce a problem sensor for each device.")
+    ] = False,
+    notify: Annotated[
+        Path | None, _file("Apprise URLs, one to a line. Default: HEDGEROW_NOTIFY.")
+    ] = None,
+    notify_severity: Annotated[
+        options.Severity, Option(help="Notify at once from this severity up.")
+    ] = options.Severity.medium,
+    digest: Annotated[
+        str, Option(metavar="HH:MM|off", help="When the daily digest is sent, in local time.")
+    ] = "07:00",
+    page_url: Annotated[
+        str | None,
+        Option(metavar="URL", help="Where `hedgerow serve` is, for notifications to link to."),
+    ] = None,
     metrics: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="For Prometheus: PORT on loopback, or HOST:PORT."),
     ] = None,
     queue_limit: Annotated[
-        int, Option(metavar="N", min=1, help="Records kept while the broker or syslog is away.")
+        int, Option(metavar="N", min=1, help="Records kept for a destination that is away.")
     ] = 10_000,
     close_after: Annotated[
         int, Option(metavar="SECONDS", min=1, help="Close an incident that is quiet for so long.")
@@ -70,7 +86,11 @@ def watch(
     signal.signal(signal.SIGHUP, lambda number, _frame: early.append(number))
     _save_memory()
     from hedgerow.core.outputs import Output
-    from hedgerow.gateway.delivery.sinks import JsonLinesSink, Sink, SyslogSink
+    from hedgerow.gateway.delivery.broker import Broker
+    from hedgerow.gateway.delivery.home_assistant import HomeAssistant
+    from hedgerow.gateway.delivery.mqtt import MqttSink
+    from hedgerow.gateway.delivery.sinks import JsonLinesSink, Sink
+    from hedgerow.gateway.delivery.syslog import SyslogSink
     from hedgerow.gateway.metrics import Metrics, serving
     from hedgerow.gateway.records import INCIDENT_LOG
     from hedgerow.gateway.state import STATE_FILE
@@ -81,8 +101,10 @@ def watch(
         Output(state, STATE_FILE).require_own([*inputs, *filter(None, [out])])
     if out and str(out) != "-":
         Output(out, INCIDENT_LOG).require_own(inputs)
-    if not mqtt and (mqtt_credentials or mqtt_ca or mqtt_cert):
-        raise InputError("--mqtt-credentials, --mqtt-ca and --mqtt-cert need --mqtt.")
+    if not mqtt and (mqtt_credentials or mqtt_ca or mqtt_cert or home_assistant):
+        raise InputError(
+            "--mqtt-credentials, --mqtt-ca, --mqtt-cert and --home-assistant need --mqtt."
+        )
     watch_options = WatchOptions(
         model,
         source,
@@ -100,15 +122,23 @@ def watch(
         sinks: list[Sink] = [JsonLinesSink(out)]
         if syslog:
             sinks.append(stack.enter_context(closing(SyslogSink(syslog))))
+        sensors = None
         if mqtt:
-            from hedgerow.gateway.delivery.mqtt import MqttSink
+            broker = Broker.at(mqtt, mqtt_credentials, mqtt_ca, mqtt_cert)
+            sinks.append(stack.enter_context(closing(MqttSink(broker))))
+            if home_assistant:
+                sensors = stack.enter_context(closing(HomeAssistant(broker)))
+        if notify or os.environ.get("HEDGEROW_NOTIFY"):
+            from hedgerow.gateway.delivery import notifications
 
-            broker = MqttSink(mqtt, mqtt_credentials, mqtt_ca, mqtt_cert)
-            sinks.append(stack.enter_context(closing(broker)))
-        watcher = Watcher(watch_options, sinks, counters := Metrics(), stack)
+            wishes = notifications.NotifyOptions.of(notify_severity.value, digest, page_url)
+            urls = notifications.read_urls(notify)
+            sinks += [notifications.NotificationSink(url, wishes) for url in urls]
+        watcher = Watcher(watch_options, sinks, counters := Metrics(), stack, sensors)
         if metrics:
             stack.enter_context(serving(counters, metrics))
         signal.signal(signal.SIGHUP, lambda *_: setattr(watcher, "reload_asked", True))
+        stack.callback(signal.signal, signal.SIGHUP, signal.SIG_IGN)  # Python's exit would reset it
         watcher.reload_asked |= bool(early)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(watcher, "stop_asked", True))

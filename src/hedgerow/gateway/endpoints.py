@@ -1,8 +1,16 @@
 """Network addresses as the command line gives them."""
 
+import ipaddress
 from urllib.parse import urlsplit
 
 from hedgerow.core.errors import InputError, listed
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def host_and_port(address: str, option: str, default_port: int | None) -> tuple[str, int]:

@@ -1,6 +1,6 @@
 """What `watch` counts, and serving it to Prometheus. No label holds text from a flow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from prometheus_client import (
@@ -40,6 +40,13 @@ class Metrics:
         self.delivered = counter("delivered", "Records delivered.", "sink")
         self.queued = gauge("queued_records", "Records waiting to be delivered.", "sink")
         self.dropped = counter("dropped", "Records lost because the queue was full.", "sink")
+        start_at_zero(self.reloads, ("done", "failed"))
+
+
+def start_at_zero(counter: Counter, labels: Iterable[str]) -> None:
+    """Prometheus sees no increase in a series that first appears with the value 1."""
+    for label in labels:
+        counter.labels(label)
 
 
 def total(metric: Counter | Gauge) -> int:

@@ -126,6 +126,11 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
     )
 
 
+def is_incident(record: str) -> bool:
+    """Text from a flow cannot pass for this, as its quotes are escaped."""
+    return '"dataset":"hedgerow.incident"' in record
+
+
 def notice_record(action: str, message: str, **details: Any) -> str:
     event = {"id": uuid.uuid4().hex, "kind": "event", "type": ["info"], "action": action}
     return _line(message, event | {"dataset": "hedgerow.notice"}, hedgerow=details)

@@ -1,37 +1,40 @@
-"""The state file: an SQLite database with one checkpoint, and the records yet to be delivered.
+"""The state file: an SQLite database of one checkpoint, queues, history and decisions.
 
 A checkpoint and the records that led up to it are stored in one transaction, and only then are
 the records sent. So after a crash a record may be sent again, unchanged, but none is lost.
+One `watch` owns the file. Other commands may read it and add decisions meanwhile.
 """
 
 import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Literal, Self
+
+from filelock import FileLock, Timeout
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.outputs import Output, OutputKind
 from hedgerow.gateway.checkpoint import Checkpoint
+from hedgerow.gateway.records import incident_record, is_incident
+from hedgerow.gateway.store import database, decisions, devices, history, queues
+from hedgerow.gateway.store.database import Database
+from hedgerow.incidents.grouping import Incidents
 
-FORMAT = 2
+FORMAT = 3
 MAX_CHECKPOINT_BYTES = 256 * 2**20
 _APPLICATION_ID = int.from_bytes(b"HDGW")
-_SCHEMA = f"""
+_SINCE_FORMAT_1 = f"""
 CREATE TABLE checkpoint (only INTEGER PRIMARY KEY CHECK (only = 1), content BLOB NOT NULL);
-CREATE TABLE queue (
-  number INTEGER PRIMARY KEY AUTOINCREMENT, sink TEXT NOT NULL, record TEXT NOT NULL
-);
-CREATE INDEX queue_by_sink ON queue (sink, number);
-CREATE TABLE dropped (sink TEXT PRIMARY KEY, records INTEGER NOT NULL);
+{queues.SCHEMA}
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
 """
+_SINCE_FORMAT_3 = database.SCHEMA + history.SCHEMA + decisions.SCHEMA + devices.SCHEMA
+_LOCK_SECONDS = 2
+_WRITER_SECONDS = {"watch": 60, "decide": 10, "read": 10}  # to wait for another writer
 
-Queued = tuple[int, str]
 # SQLite keeps the application's id at this place in its header.
 STATE_FILE = OutputKind(
     "a Hedgerow state file",
@@ -39,25 +42,31 @@ STATE_FILE = OutputKind(
 )
 
 
-class StateFile:
-    """With no path it is a temporary file, which SQLite removes."""
+def _watch_lock(path: Path) -> FileLock:
+    return FileLock(f"{path.resolve()}.lock", mode=0o600)
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        if path:
-            Output(path, STATE_FILE).require_own()
-        if path and not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it names the farm's devices
+
+class StateFile(ExitStack):
+    """With no path it is a temporary file. Only `watch` creates one, and `read` migrates a copy."""
+
+    def __init__(self, path: Path | None, purpose: Literal["watch", "decide", "read"]) -> None:
+        super().__init__()
+        self.path, self._purpose = path, purpose
         try:
-            self._db = sqlite3.connect(
-                path.absolute() if path else "", timeout=2, isolation_level=None
-            )
-            self._prepare()
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            self._open()
+        except BaseException as error:
+            self.close()
+            if (
+                isinstance(error, Timeout)
+                or getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
+            ):
                 raise InputError(f"{path} is in use by another `hedgerow watch`.") from None
-            raise self.damaged(error) from None
+            if isinstance(error, sqlite3.DatabaseError):
+                raise self.damaged(error) from None
+            raise
+
+    def __enter__(self) -> Self:
+        return self
 
     def damaged(self, cause: object) -> InputError:
         return InputError(
@@ -65,35 +74,92 @@ class StateFile:
             "name another, or remove it to start afresh."
         )
 
-    def _one(self, query: str, *values: object) -> Any:
-        row = self._db.execute(query, values).fetchone()
-        return row[0] if row else None
+    def _connect(self, address: str) -> Database:
+        db = sqlite3.connect(
+            address, _LOCK_SECONDS, isolation_level=None, factory=Database, uri=True
+        )
+        self.db = self.enter_context(closing(db))
+        self.queues, self.history = queues.Queues(db), history.History(db)
+        self.decisions, self.devices = decisions.Decisions(db), devices.Devices(db)
+        return db
 
-    def _prepare(self) -> None:
-        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        self._db.execute("PRAGMA journal_size_limit = 0")
-        if not self._one("PRAGMA page_count"):
-            self._db.executescript(f"BEGIN EXCLUSIVE; {_SCHEMA} COMMIT;")
-        if (found := self._one("PRAGMA user_version")) > FORMAT:
+    def _claim(self, path: Path) -> None:
+        Output(path, STATE_FILE).require_own()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.enter_context(_watch_lock(path).acquire(_LOCK_SECONDS))
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it names the farm's devices
+
+    def _open(self) -> None:
+        path, is_owner = self.path, self._purpose == "watch"
+        if path and is_owner:
+            self._claim(path)
+        elif path and not path.is_file():
+            raise InputError(f"There is no state file {path}; `hedgerow watch --state` writes one.")
+        elif path and not os.access(path, os.R_OK):
+            raise InputError(f"Only the user that runs `hedgerow watch` may read {path}.")
+        db = self._connect(f"{path.absolute().as_uri()}?mode=rw" if path else "")
+        if not is_owner and not self._is_ours():
+            raise InputError(f"{path} is not {STATE_FILE.name}.")
+        if (found := db.one("PRAGMA user_version")) > FORMAT:
             raise InputError(
-                f"{self.path} has state format {found}, and this release reads up to {FORMAT}; "
+                f"{path} has state format {found}, and this release reads up to {FORMAT}; "
                 "upgrade Hedgerow."
             )
-        with self._transaction():  # takes the lock, which is then kept
-            if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
-                raise self.damaged(verdict)
+        if is_owner and (verdict := db.one("PRAGMA quick_check(1)")) != "ok":
+            raise self.damaged(verdict)
+        if found < FORMAT:
+            if self._purpose == "read":
+                db.backup(self._connect(""))
+            self._migrate()
+        if self._purpose != "read":
+            db.execute("PRAGMA journal_mode = WAL")  # so that readers never hold up `watch`
+            db.execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
+            db.execute(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
+        db.execute(f"PRAGMA busy_timeout = {1_000 * _WRITER_SECONDS[self._purpose]}")
 
-    def close(self) -> None:
-        self._db.close()
+    def _is_ours(self) -> bool:
+        try:
+            return bool(self.db.one("PRAGMA application_id") == _APPLICATION_ID)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname != "SQLITE_NOTADB":
+                raise
+            return False
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._db.execute("BEGIN EXCLUSIVE")
-        with self._db:
-            yield
+    def _migrate(self) -> None:
+        """The history begins with the records that are still queued, and the open incidents."""
+        db = self.db
+        with db.transaction():
+            if (found := db.one("PRAGMA user_version")) == FORMAT:  # another process came first
+                return
+            for statement in (_SINCE_FORMAT_1 * (not found) + _SINCE_FORMAT_3).split(";"):
+                db.execute(statement)
+            for (record,) in db.rows("SELECT record FROM queue ORDER BY number"):
+                if is_incident(record):
+                    self.history.add(record)
+            for one in Incidents(0, self.checkpoint().incidents):
+                action: Literal["opened", "updated"] = "updated" if one.records > 1 else "opened"
+                self.history.refresh(incident_record(action, one, "", {}))
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def version(self) -> int:
+        """It changes whenever another process has written to the file."""
+        return int(self.db.one("PRAGMA data_version"))
+
+    def is_watched(self) -> bool:
+        """Whether a `watch` is running on this file now."""
+        if self._purpose == "watch":
+            return True
+        if not (self.path and Path((lock := _watch_lock(self.path)).lock_file).exists()):
+            return False
+        try:
+            with lock.acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def checkpoint(self) -> Checkpoint:
-        content = self._one("SELECT content FROM checkpoint")
+        content = self.db.one("SELECT content FROM checkpoint")
         try:
             text = (
                 zlib.decompressobj().decompress(content, MAX_CHECKPOINT_BYTES) if content else "{}"
@@ -102,51 +168,6 @@ class StateFile:
         except (zlib.error, ValueError, TypeError) as error:
             raise self.damaged(error) from None
 
-    def commit(
-        self,
-        checkpoint: Checkpoint | None,
-        records: Sequence[str],
-        limits: Mapping[str, int | None],
-    ) -> dict[str, int]:
-        """Queue the records for each sink in `limits`. Returns how many old ones each dropped."""
-        dropped = {}
-        with self._transaction():
-            if checkpoint is not None:
-                content = zlib.compress(checkpoint.model_dump_json().encode(), 1)
-                self._db.execute(f"PRAGMA user_version = {FORMAT}")
-                self._db.execute("REPLACE INTO checkpoint VALUES (1, ?)", [content])
-            for sink, limit in limits.items() if records else ():
-                rows = ((sink, record) for record in records)
-                self._db.executemany("INSERT INTO queue (sink, record) VALUES (?, ?)", rows)
-                if limit is not None and (excess := self.waiting(sink) - limit) > 0:
-                    self._remove(number for number, _ in self.oldest(sink, excess))
-                    total = self.dropped(sink) + excess
-                    self._db.execute("REPLACE INTO dropped VALUES (?, ?)", [sink, total])
-                    dropped[sink] = excess
-        return dropped
-
-    def waiting(self, sink: str) -> int:
-        return int(self._one("SELECT count(*) FROM queue WHERE sink = ?", sink))
-
-    def oldest(self, sink: str, most: int) -> list[Queued]:
-        query = "SELECT number, record FROM queue WHERE sink = ? ORDER BY number LIMIT ?"
-        return self._db.execute(query, [sink, most]).fetchall()
-
-    def _remove(self, numbers: Iterable[int]) -> None:
-        self._db.executemany(
-            "DELETE FROM queue WHERE number = ?", ((number,) for number in numbers)
-        )
-
-    def delivered(self, numbers: Iterable[int]) -> None:
-        with self._transaction():
-            self._remove(numbers)
-
-    def dropped(self, sink: str) -> int:
-        """Records lost to an overflow that has not been reported yet."""
-        return int(self._one("SELECT records FROM dropped WHERE sink = ?", sink) or 0)
-
-    def report_overflow(self, sink: str, notice: str, sinks: Iterable[str]) -> None:
-        with self._transaction():
-            self._db.execute("DELETE FROM dropped WHERE sink = ?", [sink])
-            rows = ((name, notice) for name in sinks)
-            self._db.executemany("INSERT INTO queue (sink, record) VALUES (?, ?)", rows)
+    def save(self, checkpoint: Checkpoint) -> None:
+        content = zlib.compress(checkpoint.model_dump_json().encode(), 1)
+        self.db.execute("REPLACE INTO checkpoint VALUES (1, ?)", [content])

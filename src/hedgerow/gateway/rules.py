@@ -1,0 +1,139 @@
+"""An allow rule, and the narrowest one that covers an incident."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
+
+from hedgerow.core.validation import Positive, StrictModel
+from hedgerow.gateway.store.entries import HEADROOM, NO_DEVICE, Entry
+from hedgerow.incidents.incident import MAX_LISTED
+
+MAX_NAME = 64
+ENDLESS = "meetings"  # a peer that is allowed may be met any number of times
+HARDWARE_ADDRESS = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", re.IGNORECASE)
+_PORTS = re.compile(r"(tcp|udp)/(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
+_PORTLESS = ("icmp", "unknown_transport")
+
+
+def port_range(service: str) -> tuple[str, int, int] | None:
+    """The protocol, and the lowest and highest port."""
+    found = _PORTS.fullmatch(service)
+    return (found[1], int(found[2]), int(found[3] or found[2])) if found else None
+
+
+def _is_service(text: str) -> bool:
+    return text in _PORTLESS or bool((ports := port_range(text)) and ports[1] <= ports[2] < 2**16)
+
+
+def _service(text: str) -> str:
+    if not _is_service(text):
+        raise ValueError("a service is such as tcp/443, udp/5000-5100 or icmp")
+    return text
+
+
+def _moment(given: Any) -> Any:
+    """A date lasts to its end. Both it and a time with no zone are local."""
+    if isinstance(given, str):
+        given = (datetime if len(given) > 10 else date).fromisoformat(given)
+    if type(given) is date:
+        given = datetime.combine(given, time(23, 59, 59))
+    return given.astimezone() if isinstance(given, datetime) and not given.tzinfo else given
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+Text = Annotated[str, Field(min_length=1, max_length=400)]
+Texts = Annotated[list[Text], Field(min_length=1, max_length=100), _ONE_OR_MORE]
+Services = Annotated[
+    list[Annotated[str, AfterValidator(_service)]],
+    Field(min_length=1, max_length=100),
+    _ONE_OR_MORE,
+]
+
+
+class Limit(StrictModel):
+    measure: str
+    window: Annotated[int, Field(ge=0)]  # seconds, or 0 for a single flow
+    most: Positive
+
+
+class AllowRule(StrictModel):
+    """Matches an alert that agrees with every field given. Of a list, any one will do."""
+
+    device: Text | None = None
+    kind: Texts | None = None
+    peer: Texts | None = None
+    side: Literal["inside", "outside"] | None = None
+    inbound: bool | None = None
+    service: Services | None = None
+    detail: Texts | None = None
+    limits: Annotated[list[Limit], Field(max_length=100)] | None = None
+    expires: Annotated[AwareDatetime | None, BeforeValidator(_moment)] = None
+    note: str = ""
+
+    @model_validator(mode="after")
+    def _narrow(self) -> Self:
+        if not (self.device or self.peer or self.service or self.kind):
+            raise ValueError("a rule with no device, peer, service or kind would allow everything")
+        return self
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires < datetime.now().astimezone()
+
+    def toml(self) -> str:
+        """As it would stand in an allow-list."""
+        fields = {
+            name: value[0]
+            if name != "limits" and isinstance(value, list) and not value[1:]
+            else value
+            for name, value in self.model_dump(exclude_defaults=True).items()
+        }
+        return "[[allow]]\n" + tomli_w.dumps(fields).replace("[[limits]]", "[[allow.limits]]")
+
+
+def _whole(values: list[str]) -> list[str] | None:
+    """A record lists only so many. If it may have left some out, a rule cannot name them."""
+    return sorted(values) if 0 < len(values) < MAX_LISTED else None
+
+
+def _limits(entry: Entry) -> list[Limit]:
+    peaks: dict[tuple[str, int], float] = {}
+    for one in entry.raised:
+        if one.measure and one.peak and one.measure != ENDLESS:
+            key = one.measure, one.window or 0
+            peaks[key] = max(one.peak, peaks.get(key, 0))
+    return [
+        Limit(measure=measure, window=window, most=max(1, round(HEADROOM * peak)))
+        for (measure, window), peak in sorted(peaks.items())
+    ]
+
+
+def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
+    """None if the incident is not one device's, as any rule for it would hide other devices'."""
+    if entry.device_id in NO_DEVICE:
+        return None
+    now = datetime.now().astimezone().replace(microsecond=0)
+    expires = now + timedelta(days) if days else None
+    if entry.kind == "new-device":  # the device is expected, which vouches for nothing it does
+        return AllowRule(device=entry.device_id, kind=[entry.kind], expires=expires)
+    kinds = {entry.kind, *(one.kind for one in entry.raised)}
+    if "new-peer" in kinds and entry.sides != ["inside"]:
+        kinds.add("beacon")  # which is what a new peer becomes when it is met again
+    if "beacon" in kinds:
+        kinds.add("new-peer")
+    peers = _whole(entry.peers)
+    return AllowRule.model_validate(
+        {
+            "device": entry.device_id,
+            "kind": sorted(kinds, key=lambda kind: (kind != entry.kind, kind)),
+            "peer": peers,
+            "side": entry.sides[0] if not peers and len(entry.sides) == 1 else None,
+            "inbound": entry.inbound,
+            "service": _whole(entry.services) if all(map(_is_service, entry.services)) else None,
+            "detail": _whole(entry.details),
+            "limits": _limits(entry) or None,
+            "expires": expires,
+        }
+    )

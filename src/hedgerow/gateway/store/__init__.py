@@ -1,0 +1,1 @@
+"""The tables of the state file. `gateway/state.py` opens it."""

@@ -1,0 +1,1 @@
+"""Incidents, rules and devices in words for someone who is not a network specialist."""

@@ -1,0 +1,114 @@
+"""Everyday terms for services, amounts and times."""
+
+import time
+from collections.abc import Sequence
+from datetime import date, datetime
+
+from hedgerow.core.quantities import number
+
+URGENCY = {"critical": "Act now", "high": "Look today", "medium": "Worth a look", "low": "Minor"}
+_SERVICES = {
+    "file transfer": ("tcp/20", "tcp/21", "udp/69"),
+    "remote login": ("tcp/22",),
+    "Telnet remote login": ("tcp/23", "tcp/2323"),
+    "e-mail": ("tcp/25", "tcp/465", "tcp/587", "tcp/993"),
+    "name look-ups": ("udp/53", "tcp/53", "tcp/853"),
+    "address requests": ("udp/67", "udp/68", "udp/547"),
+    "the web": ("tcp/80", "tcp/8080"),
+    "the secure web": ("tcp/443", "udp/443", "tcp/8443"),
+    "clock setting": ("udp/123",),
+    "file sharing": ("tcp/139", "tcp/445", "tcp/2049"),
+    "device monitoring": ("udp/161",),
+    "Modbus machine control": ("tcp/502",),
+    "video streaming": ("tcp/554",),
+    "MQTT sensor messages": ("tcp/1883", "tcp/8883"),
+    "CoAP sensor messages": ("udp/5683", "udp/5684"),
+    "a LoRaWAN radio link": ("udp/1700",),
+    "device discovery": ("udp/1900", "udp/3702", "udp/5353", "udp/5355", "udp/137"),
+    "remote desktop": ("tcp/3389", "tcp/5900"),
+    "Android remote control": ("tcp/5555",),
+    "IRC chat": ("tcp/6667",),
+    "printing": ("tcp/631", "tcp/9100"),
+    "ping": ("icmp",),
+}
+_SERVICE_NAMES = {service: name for name, services in _SERVICES.items() for service in services}
+_NOUNS = {
+    "flows": "connection",
+    "peers": "address",
+    "targets": "address or port",
+    "failures": "failed connection",
+    "meetings": "contact",
+    "messages": "message",
+    "characters": "character",
+}
+_WINDOWS = {0: "", 60: " in a minute", 3_600: " in an hour", 86_400: " in a day"}
+_LATEST_TIME = 253_402_100_000  # in the year 9999 in every time zone
+
+
+def counted(count: float, noun: str) -> str:
+    if round(count) != 1:
+        words = noun.split(" or ")
+        noun = " or ".join(word + ("es" if word.endswith("s") else "s") for word in words)
+    return f"{round(count):,} {noun}"
+
+
+def joined(items: Sequence[str], count: int = 0, most: int = 3, last: str = "and") -> str:
+    """Such as "a, b, c and 5 others", where `count` says how many there are in all."""
+    shown = list(dict.fromkeys(items))
+    rest = max(count, len(shown)) - len(shown := shown[:most])
+    shown += [counted(rest, "other")] if rest else []
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if shown[1:] else "".join(shown)
+
+
+def service(text: str) -> str:
+    if name := _SERVICE_NAMES.get(text):
+        return name
+    protocol, _, port = text.partition("/")
+    if not port:
+        return "another kind of traffic"
+    return f"{protocol.upper()} port{'s' * (not port.isdecimal())} {port}"
+
+
+def size(amount: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if amount >= scale:
+            return f"{number(float(f'{amount / scale:.2g}'))} {unit}"
+    return counted(amount, "byte")
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= 2 * scale:
+            return counted(seconds / scale, unit)
+    return counted(seconds, "second")
+
+
+def amount(measure: str, value: float) -> str:
+    if measure.startswith("bytes"):
+        return size(value)
+    return duration(value) if measure == "seconds" else counted(value, _NOUNS.get(measure, measure))
+
+
+def within(window: int) -> str:
+    return _WINDOWS.get(window, f" in {duration(window)}")
+
+
+def local(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(seconds, 0), _LATEST_TIME))
+
+
+def day(which: date) -> str:
+    return f"{which.day} {which:%b %Y}"
+
+
+def when(seconds: float) -> str:
+    moment = local(seconds)
+    near = {0: "today", 1: "yesterday"}.get((date.today() - moment.date()).days)
+    return f"{near or day(moment)} at {moment:%H:%M}"
+
+
+def ago(seconds: float) -> str:
+    passed = time.time() - seconds
+    if passed < -3_600:  # a sensor's clock may be wrong
+        return when(seconds)
+    return "just now" if passed < 120 else f"{duration(passed)} ago"
