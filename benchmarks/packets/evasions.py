@@ -16,7 +16,7 @@ from benchmarks.packets.conversations import (
     write_capture,
 )
 from benchmarks.packets.tcp import NOP, next_sequence
-from hedgerow.readers.meter import IDLE_SECONDS
+from hedgerow.readers.conn import IDLE_SECONDS
 from hedgerow.threat.attacks.multiscale import multiscale_search
 from hedgerow.threat.binding import bind_policies
 from hedgerow.threat.bracket import attack_once

@@ -212,7 +212,6 @@ def test_stdin_is_read_without_the_heavy_libraries(cli, booster, farm):
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="capturing needs CAP_NET_RAW")
 def test_a_long_flow_on_loopback_is_reported_while_it_lasts(tmp_path):
-    pytest.importorskip("nfstream")
     known = [one | {"id.orig_h": "127.0.0.77"} for one in normal(count=5)]
     hedgerow.train(frame(known), local_net="127.0.0.77").save(model := tmp_path / "model")
     out = tmp_path / "out"

@@ -185,7 +185,6 @@ def test_a_model_is_refused_a_source_that_lacks_its_columns(farm, booster, tmp_p
 
 
 def test_packets_become_flows(cli, tmp_path):
-    pytest.importorskip("nfstream")
     opening = [(10, *PUMP, *BROKER, SYN, 0), (10.5, *BROKER, *PUMP, SYN | ACK, 0)]
     refused = [(11, *PUMP, BROKER[0], 23, SYN, 0), (11, BROKER[0], 23, *PUMP, RST | ACK, 0)]
     midstream = [(12, BROKER[0], 502, *PUMP, ACK, 7), (12, *PUMP, BROKER[0], 502, ACK, 0)]
@@ -207,7 +206,6 @@ def test_packets_become_flows(cli, tmp_path):
 
 
 def test_a_cut_or_damaged_capture_is_not_passed_off_as_whole(tmp_path, caplog):
-    pytest.importorskip("nfstream")
     content = pcap((1, *PUMP, *BROKER, SYN, 0), (2, *PUMP, *BROKER, SYN, 0))
     assert table(write(tmp_path / "a", content[:-9]))["orig_pkts"].to_list() == [1]
     assert "ends in the middle of a packet" in caplog.text
@@ -216,7 +214,6 @@ def test_a_cut_or_damaged_capture_is_not_passed_off_as_whole(tmp_path, caplog):
 
 
 def test_a_real_capture_agrees_with_zeek(real_data):
-    pytest.importorskip("nfstream")
     ours, zeek = (
         Counter(portable(real_data(name)).drop("ts", "duration", "coarse_state").rows())
         for name in ("pcap/hue.pcap", "zeek/hue.conn.log")

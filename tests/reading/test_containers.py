@@ -18,8 +18,9 @@ from scipy.io import arff as scipy_arff
 
 import hedgerow
 from hedgerow import InputError
+from hedgerow.readers.archives import contents
 from hedgerow.readers.arff import read_arff
-from hedgerow.readers.finding import contents, find_files
+from hedgerow.readers.finding import find_files
 from hedgerow.readers.jsonarray import read_json_array
 from hedgerow.readers.streams import InputFile
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -15,7 +15,7 @@ from hedgerow.flows import guess
 from hedgerow.flows.aliases import aliased, respelt
 from hedgerow.flows.derive import with_derived
 from hedgerow.flows.exporters import with_portable
-from hedgerow.flows.file_classes import FileLabels
+from hedgerow.flows.file_classes import FileLabels, classes_by_file
 from hedgerow.flows.labels import LabelRule
 from hedgerow.flows.layout import (
     Column,
@@ -68,8 +68,10 @@ class Flows:
         names: Names = (),
     ) -> None:
         self.header = given_names(names)
+        self.benign = [str(v) for v in (benign if isinstance(benign, list | tuple) else [benign])]
         if not isinstance(source, BatchSource):
-            source = BatchSource(source, self.header, as_conversations)
+            classes = partial(classes_by_file, benign=self.benign)
+            source = BatchSource(source, self.header, as_conversations, classes)
         self.table: BatchSource = source
         self.has_given_profile = profile is not None
         if not isinstance(profile, Profile):
@@ -82,7 +84,6 @@ class Flows:
         self.label = None
         if label is not None:
             self.label = require_column(str(label), self.first.frame.columns, option("label"))
-        self.benign = [str(v) for v in (benign if isinstance(benign, list | tuple) else [benign])]
         self.mutable = [mutable] if isinstance(mutable, str) else list(mutable)
         self.keep_identifiers = keep_identifiers
         self._file_labels = FileLabels.of(self.table.files, self.first, profile, label, self.benign)
@@ -114,9 +115,9 @@ class Flows:
         if self.first.frame.is_empty():
             raise InputError(f"{listed(self.table.names, 3)} has a header but no rows.")
 
-    def batches(self) -> Iterator[Batch]:
-        labelled = self._file_labels.added_to
-        return (labelled(adapted(batch, self.base_profile)) for batch in self.table.batches())
+    def batches(self, *, context: bool = False) -> Iterator[Batch]:
+        labelled, batches = self._file_labels.added_to, self.table.batches(context=context)
+        return (labelled(adapted(batch, self.base_profile)) for batch in batches)
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -45,7 +45,7 @@ def _class_in(name: str) -> str:
     return _PART.sub("", name[-200:]).strip("._ -")
 
 
-def _classes_by_file(files: Sequence[InputFile], benign: Sequence[str]) -> dict[str, str]:
+def classes_by_file(files: Sequence[InputFile], benign: Sequence[str]) -> dict[str, str]:
     """Each file's class, by its location. Empty unless some are named as benign and some not.
 
     The names of their folders are tried first, so that no file in a benign one is an attack.
@@ -87,7 +87,7 @@ class FileLabels:
         benign: Sequence[str],
     ) -> Self:
         """Without classes, unless the files' names give them and no column does."""
-        if label is not None or not (classes := _classes_by_file(files, benign)):
+        if label is not None or not (classes := classes_by_file(files, benign)):
             return cls({})
         rule = label_rule(describe_columns(first, tuple, profile, None, ()), profile, None, ())
         columns = () if rule.is_doubtful else rule.candidates

@@ -8,11 +8,13 @@ import polars as pl
 from hedgerow.core.arrays import Bools
 from hedgerow.core.errors import InputError, listed
 from hedgerow.flows.connections import OPTIONAL, REQUIRED
+from hedgerow.flows.context import in_context, is_flow
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.labels import NO_CLASS, Classes, LabelTally
 from hedgerow.flows.portable import available, portable
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.flows.rows import Rows
+from hedgerow.readers.conn import ENDS
 
 MAX_FLOWS = 20_000_000
 SPLIT_COLUMN = "\0split"
@@ -51,15 +53,36 @@ def is_unlabelled(flows: Flows) -> bool:
     return True
 
 
-def read_history(flows: Flows, split_column: str | None = None) -> Rows:
+def _as_their_flows(frame: pl.DataFrame) -> pl.DataFrame:
+    """Events take the label and the group of the nearest flow with the same ends."""
+    taken = [name for name in (_CLASS, SPLIT_COLUMN) if name in frame.columns]
+    ends = [name for name in (*ENDS, "proto") if name in frame.columns]
+    flows = frame.filter(is_flow).select("ts", *ends, *taken)
+    nearest = frame.select("ts", *ends).join_asof(
+        flows, on="ts", by=ends, strategy="nearest", check_sortedness=False
+    )
+    frame = frame.with_columns(
+        pl.when(is_flow).then(name).otherwise(nearest[name]).alias(name) for name in taken
+    )
+    if SPLIT_COLUMN not in taken:
+        return frame
+    group = pl.col(SPLIT_COLUMN)  # an event with no flow goes with the rows around it
+    return frame.with_columns(
+        pl.when(is_flow).then(group).otherwise(group.forward_fill().backward_fill())
+    )
+
+
+def read_history(flows: Flows, split_column: str | None = None, *, context: bool = False) -> Rows:
     """The portable columns, and `split_column` as SPLIT_COLUMN.
 
     An unlabelled flow has NO_CLASS, unless no flow has a label: then all are taken as benign.
+    With `context` there are events too, each with the class and the group of its conversation.
     """
     names, rule = history_columns(flows), flows.label_rule
     tally, parts, rows = LabelTally(rule), [], 0
-    for batch in flows.batches():
-        if (rows := rows + batch.frame.height) > MAX_FLOWS:
+    for batch in flows.batches(context=context):
+        rows += batch.frame.height + (0 if batch.events is None else batch.events.height)
+        if rows > MAX_FLOWS:
             raise InputError(
                 f"novelty learns from at most {MAX_FLOWS:,} flows; give it fewer days."
             )
@@ -68,15 +91,21 @@ def read_history(flows: Flows, split_column: str | None = None) -> Rows:
         if split_column:
             groups = flows.typed(batch, {split_column: "category"}).to_series()
             part = part.with_columns(groups.alias(SPLIT_COLUMN))
-        parts.append(part)
+        parts.append(in_context(batch, part) if context else part)
     if not rows:
         raise InputError(f"{listed(flows.table.names, 3)} holds no flows.")
     frame = pl.concat(parts)
     del parts
     frame = frame.sort("ts", maintain_order=True) if "ts" in names else frame
+    if frame[_CLASS].has_nulls() and (rule.candidates or split_column):
+        frame = _as_their_flows(frame)
     classes, class_index = _ALL_BENIGN, np.zeros(rows, np.int32)
     if rule.candidates and (labelling := tally.resolve()).classes.names:
-        classes, class_index = labelling.classes, labelling.class_of[frame[_CLASS].to_numpy()]
+        class_of = np.append(labelling.class_of, NO_CLASS)
+        classes, class_index = (
+            labelling.classes,
+            class_of[frame[_CLASS].cast(pl.Int64).fill_null(-1).to_numpy()],
+        )
     return Rows(frame.drop(_CLASS), class_index, np.ones(rows, np.int8), np.arange(rows), classes)
 
 

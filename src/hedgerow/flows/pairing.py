@@ -111,6 +111,9 @@ class Pairer:
         self._released: list[Batch] = []  # Suricata's latest, whose flows may come again one-way
 
     def take(self, batch: Batch) -> list[Batch]:
+        if batch.events is not None:  # which never wait
+            first, *others = self.take(replace(batch, events=None))
+            return [replace(first, events=batch.events), *others]
         exporter = exporter_of(batch)
         if self.held and exporter is not exporter_of(self.held[0]):
             if exporter:

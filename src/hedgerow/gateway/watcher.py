@@ -88,6 +88,7 @@ class Watcher:
                 waits=bool(options.state),
                 interim=options.interim,
                 header=given_names(options.names),
+                context=self._model.is_sequential,
             )
             self._source = Conversations(records, saved.position)
         except InputError:

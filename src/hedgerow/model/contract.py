@@ -147,7 +147,8 @@ class Model(Stored, ABC, Generic[OwnState]):
 
     def read_batches(self, flows: Flows) -> Iterator[tuple[Batch, pl.DataFrame]]:
         """Each batch with its typed flows. Refuses input that does not fit."""
-        return fitting(flows.batches(), self.read, self.misfits, self.schema.summaries)
+        batches = flows.batches(context=self.is_sequential)
+        return fitting(batches, self.read, self.misfits, self.schema.summaries)
 
     def score_batch(
         self,

@@ -3,13 +3,14 @@
 import tarfile
 import zipfile
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
+from pathlib import Path
 
 from hedgerow.core.errors import InputError
-from hedgerow.readers.compression import DAMAGE, ExpansionLimit, as_stream, decompressed
-from hedgerow.readers.streams import InputFile
+from hedgerow.readers.compression import DAMAGE, ExpansionLimit, as_stream, codec_of, decompressed
+from hedgerow.readers.streams import BLOCK_BYTES, STDIN, InputFile, chunks, display_name
 from hedgerow.readers.typed import is_workbook
 from hedgerow.readers.unreadable import why_unreadable
 
@@ -137,3 +138,29 @@ def members(
             yield from members(inner, chain([first], rest), size, wanted, limit)
         else:
             yield inner, chain([first], rest)
+
+
+def contents(
+    files: Sequence[InputFile], size: int | None = None
+) -> Iterator[tuple[InputFile, Iterator[bytes]]]:
+    """Each file with its bytes, going through an archive once for all of its members."""
+    for path, group in groupby(files, lambda file: file.path):
+        wanted = {file.members: file for file in group}
+        content = chunks(path, size) if size else chunks(path)
+        if () in wanted:
+            yield wanted[()], content
+            continue
+        ways = {way[:depth] for way in wanted for depth in range(1, len(way) + 1)}
+        inside = members(stored_file(path), content, size or BLOCK_BYTES, ways)
+        yield from ((wanted[file.members], own) for file, own in inside if own)
+
+
+def stored_file(path: Path) -> InputFile:
+    is_plain = False
+    if path != STDIN and path.is_file():
+        try:
+            with path.open("rb") as stream:
+                is_plain = not codec_of(stream.read(16))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return InputFile(path, display_name(path), is_plain=is_plain)

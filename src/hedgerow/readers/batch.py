@@ -19,6 +19,7 @@ class Origin:
     format: str = "table"
     decimal_mark: str | None = None
     location: str = ""  # the file's whole path
+    with_context: bool = False  # whether its reader is to give events and hardware addresses
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Batch:
     origin: Origin
     rows_before: int = 0
     positions: Ints | None = None  # each row's place in the file, once some have been taken out
+    events: pl.DataFrame | None = None  # typed context that comes with these rows, if asked for
 
     def row_numbers(self) -> Ints:
         """Among the file's data rows, counted from 1."""

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from hedgerow.core.errors import InputError
@@ -48,6 +49,11 @@ def codec_of(head: bytes) -> Codec | None:
 def plain_name(name: str) -> str:
     """Without the suffix that compressing it added."""
     return _SUFFIX.sub("", name)
+
+
+def spellings(path: Path) -> list[Path]:
+    """The path, and what compressing the file might have made of it."""
+    return [path, *(Path(f"{path}{suffix}") for codec in CODECS for suffix in codec.suffixes)]
 
 
 @dataclass

@@ -5,17 +5,16 @@ import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.outputs import OWN_FOLDER
-from hedgerow.readers.archives import is_archive, members
-from hedgerow.readers.compression import codec_of, plain_name
-from hedgerow.readers.streams import BLOCK_BYTES, STDIN, InputFile, chunks, display_name
+from hedgerow.readers.archives import contents, is_archive, members, stored_file
+from hedgerow.readers.compression import plain_name
+from hedgerow.readers.streams import STDIN, InputFile, chunks
 from hedgerow.readers.survey import HEAD_BYTES, Survey, is_side_table, survey
 
 _NAMED_SINGLY = 40  # for one reason; with more, files that differ only in digits go together
@@ -34,6 +33,7 @@ class Found:
     files: list[InputFile] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)  # "zeek" or "suricata", for each such file
+    side_logs: dict[str, list[InputFile]] = field(default_factory=dict)  # Zeek's others, by kind
 
     def notes(self) -> list[str]:
         by_reason = defaultdict(list)
@@ -59,32 +59,6 @@ def distinct_names(locations: Iterable[str]) -> dict[str, str]:
         uses = Counter(endings.values())
         names = {key: ending for key, ending in endings.items() if uses[ending] == 1} | names
     return names
-
-
-def contents(
-    files: Sequence[InputFile], size: int | None = None
-) -> Iterator[tuple[InputFile, Iterator[bytes]]]:
-    """Each file with its bytes, going through an archive once for all of its members."""
-    for path, group in groupby(files, lambda file: file.path):
-        wanted = {file.members: file for file in group}
-        content = chunks(path, size) if size else chunks(path)
-        if () in wanted:
-            yield wanted[()], content
-            continue
-        ways = {way[:depth] for way in wanted for depth in range(1, len(way) + 1)}
-        inside = members(_on_disk(path), content, size or BLOCK_BYTES, ways)
-        yield from ((wanted[file.members], own) for file, own in inside if own)
-
-
-def _on_disk(path: Path) -> InputFile:
-    is_plain = False
-    if path != STDIN and path.is_file():
-        try:
-            with path.open("rb") as stream:
-                is_plain = not codec_of(stream.read(16))
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    return InputFile(path, display_name(path), is_plain=is_plain)
 
 
 def _matches(pattern: Path) -> list[str]:
@@ -157,7 +131,7 @@ class _Search:
             self._pass_over(file.path, "empty")
 
     def _file(self, path: Path, *, is_named: bool) -> None:
-        file = replace(_on_disk(path), header=self._header)
+        file = replace(stored_file(path), header=self._header)
         if path == STDIN or not path.is_file():  # it can be read only once
             self.candidates.append(_Candidate(file, file.name, Survey(), is_named=True))
         elif is_archive(head := next(chunks(path, HEAD_BYTES), b"")):
@@ -229,6 +203,10 @@ def find_files(given: Sequence[str | os.PathLike[str]], header: Sequence[str] = 
     if len(everything) == 1 and everything[0].file.members and everything[0].head_digest:
         everything[0].is_named = True  # an archive of one file stands for that file
 
+    if any(one.survey.log for one in everything):
+        for one in everything:
+            one.is_named &= not one.survey.side_log  # as with logs/*.log
+
     def chosen() -> list[_Candidate]:
         return [one for one in everything if one.is_named or not one.survey.why_not]
 
@@ -242,9 +220,11 @@ def find_files(given: Sequence[str | os.PathLike[str]], header: Sequence[str] = 
     for one in everything:
         if one.survey.why_not and not one.is_named:
             found.left_out.append(LeftOut(one.shown, one.survey.why_not))
+            if one.survey.side_log:
+                found.side_logs.setdefault(one.survey.side_log, []).append(one.file)
         else:
             name = max(one.file.name, names.get(one.file.location, ""), key=len)
-            found.files.append(replace(one.file, name=name))
+            found.files.append(replace(one.file, name=name, is_capture=one.survey.is_capture))
     if not found.files:
         place = ", ".join(map(str, given))
         raise InputError(" ".join([f"{place} holds no flow files.", *found.notes()]))

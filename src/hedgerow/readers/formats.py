@@ -8,11 +8,12 @@ from hedgerow.core.errors import InputError
 from hedgerow.readers.archives import is_archive
 from hedgerow.readers.arff import is_arff, read_arff
 from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.captures.frames import is_capture
+from hedgerow.readers.captures.reading import read_capture
 from hedgerow.readers.delimited import read_delimited
 from hedgerow.readers.jsonarray import is_json_array, read_json_array
 from hedgerow.readers.jsonlines import JsonLines, is_json_lines
 from hedgerow.readers.lines import LineParser, read_log
-from hedgerow.readers.packets import is_capture, read_capture
 from hedgerow.readers.streams import InputFile, line_blocks
 from hedgerow.readers.typed import is_parquet, is_workbook, read_parquet, read_workbook
 from hedgerow.readers.unreadable import refuse_unreadable
@@ -37,7 +38,7 @@ class LogFormat:
     suffixes: tuple[str, ...] = ()
 
     def read(self, file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:
-        return read_log(self.parser(Origin(file.name)), line_blocks(content, file.name))
+        return read_log(self.parser(file.origin()), line_blocks(content, file.name))
 
 
 # The first that recognises a file reads it. What none recognises is delimited text.
@@ -66,10 +67,10 @@ def is_read_whole(head: bytes) -> bool:
     return isinstance(format_of(head), FileFormat)
 
 
-def log_parser(head: bytes, name: str) -> LineParser | None:
+def log_parser(head: bytes, origin: Origin) -> LineParser | None:
     """The parser for a log that begins with `head`, unless it is delimited text."""
     found = format_of(head)
-    return found.parser(Origin(name)) if isinstance(found, LogFormat) else None
+    return found.parser(origin) if isinstance(found, LogFormat) else None
 
 
 def read_file(file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:

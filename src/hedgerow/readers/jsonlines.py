@@ -9,10 +9,13 @@ import polars as pl
 from hedgerow.core.errors import InputError
 from hedgerow.readers import nfdump
 from hedgerow.readers.batch import Origin
-from hedgerow.readers.lines import BOM, LineParser, Parsed, read_skipping_bad_rows
+from hedgerow.readers.events import joined_events
+from hedgerow.readers.lines import BOM, LineParser, Parsed, json_objects, read_json_objects
 from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key
-from hedgerow.readers.suricata import EVE_SCHEMA, NETFLOW_SCHEMA, flow_events
+from hedgerow.readers.suricata import ETHER_SCHEMA, EVE_SCHEMA, NETFLOW_SCHEMA, flow_events
+from hedgerow.readers.suricata_events import EVENT_TYPES, suricata_events
 from hedgerow.readers.zeek import STANDARD, require_conn, zeek_records
+from hedgerow.readers.zeek_events import SIDE_LOGS, events_of_json
 
 _FIRST_LINES = 100  # whose commonest keys tell what wrote the file
 _SURVEYED_LINES = 20_000  # in all, as each takes a slow parse
@@ -41,17 +44,11 @@ class JsonLines(LineParser):
         super().__init__(origin)
         self._keys: dict[str, None] = {}
         self._surveyed = 0
-        self._has_netflow = False
+        self._has_netflow = self._has_ether = False
+        self._events: pl.DataFrame | None = None
 
     def parse(self, block: bytes) -> Parsed:
-        lines = block.removeprefix(BOM).split(b"\n")
-        numbers, malformed = [], []
-        for number, line in enumerate(map(bytes.strip, lines)):
-            if line.startswith(b"{") and line.endswith(b"}"):
-                numbers.append(number)
-            elif line:
-                malformed.append(number)
-        objects = [lines[number] for number in numbers]
+        objects, numbers, malformed = json_objects(block)
         if not self._keys:
             shapes = Counter(tuple(keys) for keys in map(_keys, objects[:_FIRST_LINES]) if keys)
             self._keys = dict.fromkeys(max(shapes, key=shapes.__getitem__, default=()))
@@ -60,21 +57,35 @@ class JsonLines(LineParser):
         if not self._keys or not objects:
             return Parsed([], sorted(malformed + numbers))
         self._has_netflow = self.origin.format == "suricata" and b"netflow" in block
-        cells, refused = self._cells(objects)
+        self._has_ether = self.origin.with_context and b"_macs" in block
+        cells, refused = read_json_objects(objects, self._schema())
         for index in reversed(refused):
             malformed.append(numbers.pop(index))
             del objects[index]
         if self._survey(self._with_unread_keys(objects, cells)):
-            cells, _ = self._cells(objects)
+            cells, _ = read_json_objects(objects, self._schema())
+        if self.origin.with_context:
+            self._events = self._other_records(objects, cells)
         frame, bad = self._typed(cells)
         return Parsed([frame], sorted(malformed + [numbers[index] for index in bad]))
 
-    def _cells(self, objects: list[bytes]) -> tuple[pl.DataFrame, list[int]]:
-        schema = self._schema()
-        parts, refused = read_skipping_bad_rows(
-            objects, lambda some: pl.read_ndjson(b"\n".join(some), schema=schema)
-        )
-        return pl.concat([pl.DataFrame(schema=schema), *parts]), refused
+    def take_events(self) -> pl.DataFrame | None:
+        events, self._events = self._events, None
+        return events
+
+    def _other_records(self, objects: list[bytes], cells: pl.DataFrame) -> pl.DataFrame | None:
+        """The events in Suricata's log, or in one stream of all of Zeek's logs."""
+
+        def those(is_wanted: pl.Series) -> list[bytes]:
+            return [objects[index] for index in is_wanted.arg_true()]
+
+        if self.origin.format == "suricata":
+            wanted = those(cells["event_type"].is_in(EVENT_TYPES))
+            return suricata_events(wanted) if wanted else None
+        if self.origin.format != "zeek" or "_path" not in cells.columns:
+            return None
+        kinds = (kind for kind in SIDE_LOGS if kind in cells["_path"])
+        return joined_events(events_of_json(those(cells["_path"] == k), k)[0] for k in kinds)
 
     def _with_unread_keys(self, objects: list[bytes], cells: pl.DataFrame) -> list[bytes]:
         """Lines that seem to have more keys than gave a value."""
@@ -114,7 +125,8 @@ class JsonLines(LineParser):
 
     def _schema(self) -> dict[str, pl.DataType]:
         if self.origin.format == "suricata":
-            return EVE_SCHEMA | NETFLOW_SCHEMA if self._has_netflow else EVE_SCHEMA
+            schema = EVE_SCHEMA | NETFLOW_SCHEMA if self._has_netflow else EVE_SCHEMA
+            return schema | ETHER_SCHEMA if self._has_ether else schema
         names = list(self._keys)
         if self.origin.format == "nfdump":
             names += [name for name in nfdump.OPTIONAL_KEYS if name not in self._keys]

@@ -1,7 +1,7 @@
 """What line-by-line logs share. A parser sets bad lines aside, and its caller decides on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -10,6 +10,7 @@ from hedgerow.core.errors import InputError, listed
 from hedgerow.core.progress import log
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.conn import ONE_WAY_FLAGS
+from hedgerow.readers.events import MACS
 
 BOM = b"\xef\xbb\xbf"
 Items = TypeVar("Items", list[bytes], pl.DataFrame)
@@ -35,6 +36,10 @@ class LineParser(ABC):
         """Lines that would ready a new parser to go on from here."""
         return b""
 
+    def take_events(self) -> pl.DataFrame | None:
+        """Those of the last block, if its origin asks for context."""
+        return None
+
 
 def read_skipping_bad_rows(
     items: Items, read: Callable[[Items], Result], start: int = 0
@@ -53,6 +58,30 @@ def read_skipping_bad_rows(
     return early[0] + late[0], early[1] + late[1]
 
 
+def json_objects(block: bytes) -> tuple[list[bytes], list[int], list[int]]:
+    """The lines that look like objects, their numbers, and the numbers of the malformed lines."""
+    lines = block.removeprefix(BOM).split(b"\n")
+    numbers, malformed = [], []
+    for number, line in enumerate(map(bytes.strip, lines)):
+        if line.startswith(b"{") and line.endswith(b"}"):
+            numbers.append(number)
+        elif line:
+            malformed.append(number)
+    return [lines[number] for number in numbers], numbers, malformed
+
+
+def read_json_objects(
+    objects: list[bytes], schema: Mapping[str, pl.DataType]
+) -> tuple[pl.DataFrame, list[int]]:
+    """The objects that can be read, and the indices of the others."""
+    if not objects:
+        return pl.DataFrame(schema=schema), []
+    parts, refused = read_skipping_bad_rows(
+        objects, lambda some: pl.read_ndjson(b"\n".join(some), schema=dict(schema))
+    )
+    return pl.concat([pl.DataFrame(schema=schema), *parts]), refused
+
+
 def read_log(parser: LineParser, blocks: Iterator[bytes]) -> Iterator[Batch]:
     """Refuses a malformed line, unless it is the unfinished last one of a log in use."""
     name, rows, lines = parser.origin.name, 0, 0
@@ -66,11 +95,11 @@ def read_log(parser: LineParser, blocks: Iterator[bytes]) -> Iterator[Batch]:
         if malformed:
             log.warning(f"The last line of {name} is unfinished, and was left out.")
         for frame in frames:
-            new = [key for key in frame.columns if key not in columns and key != ONE_WAY_FLAGS]
+            new = [key for key in frame.columns if key not in (*columns, ONE_WAY_FLAGS, *MACS)]
             if new and columns:
                 log.warning(f"{listed(new)} is absent from the start of {name}, so it is not used.")
             columns += new
-            yield Batch(frame, parser.origin, rows)
+            yield Batch(frame, parser.origin, rows, events=parser.take_events())
             rows += frame.height
         lines += block.count(b"\n")
     if not columns:

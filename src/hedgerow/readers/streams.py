@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.files import naming_failures
+from hedgerow.readers.batch import Origin
 from hedgerow.readers.compression import ExpansionLimit, decompressed
 
 STDIN = Path("-")
@@ -26,6 +27,11 @@ class InputFile:
     members: tuple[str, ...] = ()  # the way to it through archives, the outermost first
     is_plain: bool = False  # whether `path` holds its very bytes, for a library to open
     header: tuple[str, ...] = ()  # the user's names for the columns of delimited text
+    is_capture: bool = False  # where it can be read again, and so merged with others
+    with_context: bool = False
+
+    def origin(self) -> Origin:
+        return Origin(self.name, location=self.location, with_context=self.with_context)
 
     @property
     def location(self) -> str:

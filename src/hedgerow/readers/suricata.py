@@ -13,6 +13,7 @@ from hedgerow.readers.conn import (
     iso_seconds,
     typed_records,
 )
+from hedgerow.readers.events import MACS
 from hedgerow.readers.names import folded
 
 _FLOW = ("pkts_toserver", "bytes_toserver", "pkts_toclient", "bytes_toclient", "start", "end")
@@ -25,6 +26,10 @@ EVE_SCHEMA: dict[str, pl.DataType] = {
 NETFLOW_SCHEMA: dict[str, pl.DataType] = {
     "netflow": pl.Struct(dict.fromkeys(("pkts", "bytes", "start", "end"), pl.String)),
     "tcp": pl.Struct(dict.fromkeys(("tcp_flags", "tcp_flags_ts", "tcp_flags_tc"), pl.String)),
+}
+_ETHER = ("src_macs", "dest_macs")
+ETHER_SCHEMA: dict[str, pl.DataType] = {
+    "ether": pl.Struct(dict.fromkeys(_ETHER, pl.List(pl.String)))
 }
 _PROTOCOLS = {"tcp": "tcp", "udp": "udp", "icmp": "icmp", "ipv6-icmp": "icmp"}
 
@@ -63,6 +68,9 @@ def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
         events = events.with_columns(pl.col("event_type").replace(kinds, tidy))
     marks = [ONE_WAY_FLAGS] if "netflow" in events.columns else []
     events = _netflow_as_flow(events) if marks else events
+    if "ether" in events.columns:
+        own = (pl.col("ether").struct.field(field).list.first() for field in _ETHER)
+        events, marks = events.with_columns(**dict(zip(MACS, own, strict=True))), [*marks, *MACS]
     flow = pl.col("flow").struct.field
     cells = {
         "ts": flow("start"),

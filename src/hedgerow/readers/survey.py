@@ -15,16 +15,17 @@ from hedgerow.readers.names import column_key
 from hedgerow.readers.streams import InputFile
 from hedgerow.readers.unreadable import why_unreadable
 from hedgerow.readers.zeek import STANDARD
+from hedgerow.readers.zeek_events import SIDE_LOGS
 
 HEAD_BYTES = 2**16
 _WIDE = 9  # columns
 _OTHER_LOG = "a Zeek log other than conn"
+_SIDE_LOG = f"{_OTHER_LOG}, from which only novelty takes context"
 _UNKNOWN = "not recognised as flows"
 
 # Zeek's conn log and Suricata's eve log, current or rotated; not conn-summary or conn_long.
-_LOG_NAME = re.compile(
-    r"(.*[._-])?(conn|eve)([._-]\d[\d._:t+z-]*)?\.(log|json|jsonl)([._-][\d._-]+|\.labell?ed)?"
-)
+_NAMED = r"(.*[._-])?(%s)([._-]\d[\d._:t+z-]*)?\.(log|json|jsonl)([._-][\d._-]+|\.labell?ed)?"
+_LOG_NAME, _SIDE_NAME = re.compile(_NAMED % "conn|eve"), re.compile(_NAMED % "|".join(SIDE_LOGS))
 # Packages write these beside conn.log, with its columns, for connections that it also holds.
 _PARTIAL_LOG = re.compile(r"(.*[._-])?(open[_-]conn|long[_-]conn|conn[_-]long|conn[_-]red)\b.*")
 _FLOW_KEY = re.compile(rb'(?i)"(in_packets|orig_pkts|src_?ip|proto(col)?|duration|label)"\s*:')
@@ -37,6 +38,8 @@ class Survey:
     log: Literal["zeek", "suricata"] | None = None
     columns: frozenset[str] = frozenset()  # their keys, where a glance shows them
     is_table: bool = False  # delimited text, not named as a log
+    is_capture: bool = False
+    side_log: str = ""  # the kind, for a Zeek log that gives context
 
 
 def _zeek_log(name: str, head: bytes) -> Survey:
@@ -49,7 +52,8 @@ def _zeek_log(name: str, head: bytes) -> Survey:
         )
     if holds_conn or _LOG_NAME.fullmatch(name):
         return Survey(log="zeek", columns=frozenset(map(column_key, STANDARD)))
-    return Survey(_OTHER_LOG)
+    kind = stated or (named[2] if (named := _SIDE_NAME.fullmatch(name)) else "")
+    return Survey(_SIDE_LOG, side_log=kind) if kind in SIDE_LOGS else Survey(_OTHER_LOG)
 
 
 def _table(file: InputFile, name: str, head: bytes) -> Survey:
@@ -80,10 +84,10 @@ def survey(file: InputFile, head: bytes) -> Survey:
     if found is FORMATS["zeek"]:
         return _zeek_log(name, head)
     if found not in (FORMATS["json-lines"], FORMATS["json-array"]):
-        return Survey()
+        return Survey(is_capture=found is FORMATS["capture"])
     if b'"event_type"' in head and (b'"timestamp"' in head or b'"flow"' in head):
         return Survey(log="suricata", columns=frozenset(map(column_key, PORTABLE)))
-    if re.search(rb'"(id[._]orig_h|_path|uid|fuid)"', head) and b'"coarse_state"' not in head:
+    if re.search(rb'"(id[._]orig_h|_path|uids?|fuid)"', head) and b'"coarse_state"' not in head:
         return _zeek_log(name, head)
     is_zeeks_own = re.fullmatch(r"[\w-]+(\.[\d:.-]+)?\.log", name) and b'"ts"' in head
     if _LOG_NAME.fullmatch(name) or (_FLOW_KEY.search(head) and not is_zeeks_own):

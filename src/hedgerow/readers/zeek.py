@@ -39,9 +39,9 @@ def require_conn(names: Collection[str], origin: Origin, path: str = "") -> None
 class ZeekText(LineParser):
     """A header may come at any line, as it does where logs were joined end to end."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, *, is_conn: bool = True) -> None:
         super().__init__(origin)
-        origin.format = "zeek"
+        origin.format, self._is_conn = "zeek", is_conn
         self._directives: dict[bytes, bytes] = {}
         self._separator, self._unset, self._path = b"\t", UNSET, ""
         self._names: list[str] = []
@@ -101,7 +101,8 @@ class ZeekText(LineParser):
         self._joined_labels = _LABEL_GAP in value
         cells = value.replace(_LABEL_GAP, self._separator).split(self._separator)
         names = clean_header((cell.decode(errors="replace") for cell in cells), self.origin.name)
-        require_conn(names, self.origin, self._path)
+        if self._is_conn:
+            require_conn(names, self.origin, self._path)
         self._names = list(map(_spelt, names))
 
     def _rows(self, body: bytes) -> tuple[pl.DataFrame, list[int]]:

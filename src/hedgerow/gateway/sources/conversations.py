@@ -1,6 +1,7 @@
 """A source's records as conversations. Those that wait for a reply are part of the position."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -8,32 +9,19 @@ import polars as pl
 from hedgerow.flows.pairing import Pairer
 from hedgerow.flows.tidying import tidied
 from hedgerow.gateway.sources.feed import Source
-from hedgerow.readers.batch import Batch, Origin
+from hedgerow.gateway.sources.held import restored_batch, saved_batch
+from hedgerow.readers.batch import Batch
 from hedgerow.readers.lines import read_skipping_bad_rows
 
 IDLE_SECONDS = 5.0  # with nothing to read, after which no reply is waited for
-_TYPES = {str(kind): kind for kind in (pl.Float64, pl.Int64, pl.String)}
-
-
-def _saved(batch: Batch) -> dict[str, Any]:
-    cells = {
-        values.name: [str(values.dtype), values.to_list()]
-        if str(values.dtype) in _TYPES
-        else ["String", values.cast(pl.String).to_list()]
-        for values in batch.frame
-        if not values.dtype.is_nested()
-    }
-    return {"name": batch.origin.name, "format": batch.origin.format, "columns": cells}
-
-
-def _restored(saved: dict[str, Any]) -> Batch:
-    columns = [pl.Series(n, cells, _TYPES[kind]) for n, (kind, cells) in saved["columns"].items()]
-    return Batch(pl.DataFrame(columns), Origin(saved["name"], saved["format"]))
 
 
 class Conversations(Source):
     def __init__(self, records: Source, saved: dict[str, Any]) -> None:
-        self._records, self._pairer = records, Pairer(list(map(_restored, saved.get("held", []))))
+        self._records, self._pairer = (
+            records,
+            Pairer(list(map(restored_batch, saved.get("held", [])))),
+        )
         self._malformed, self._read_at = 0, time.monotonic()
 
     def take_malformed(self) -> int:
@@ -41,7 +29,7 @@ class Conversations(Source):
         return count + self._records.take_malformed()
 
     def position(self) -> dict[str, Any]:
-        held = {"held": list(map(_saved, self._pairer.held))} if self._pairer.held else {}
+        held = {"held": list(map(saved_batch, self._pairer.held))} if self._pairer.held else {}
         return self._records.position() | held
 
     def _take(self, batch: Batch) -> list[Batch]:
@@ -50,7 +38,10 @@ class Conversations(Source):
 
         parts, refused = read_skipping_bad_rows(tidied(batch).frame, take)
         self._malformed += len(refused)
-        return [one for part in parts for one in part]
+        first, *others = [one for part in parts for one in part] or [
+            replace(batch, frame=batch.frame.clear())
+        ]
+        return [replace(first, events=batch.events), *others]
 
     def read(self) -> list[Batch] | None:
         batches = self._records.read()

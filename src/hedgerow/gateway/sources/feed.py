@@ -65,14 +65,23 @@ class _Delimited(LineParser):
 
 class Feed:
     def __init__(
-        self, name: str, parser: LineParser | None = None, header: Sequence[str] = ()
+        self,
+        name: str,
+        parser: LineParser | None = None,
+        header: Sequence[str] = (),
+        *,
+        with_context: bool = False,
     ) -> None:
-        """`header` names the columns of delimited text that has none."""
+        """Without a `parser`, each file's start shows which it needs.
+
+        `header` names the columns of delimited text that has none.
+        """
         self.name, self.parser, self._header = name, parser, header
+        self._chooses, self._with_context = parser is None, with_context
         self.unfinished = b""
-        self.rows = 0  # from the present file
+        self.rows = 0  # from the present file; a block's events count as one
         self._malformed = 0
-        self._is_new_file = parser is None
+        self._is_new_file = True
         self._in_long_line = False
 
     @property
@@ -90,7 +99,7 @@ class Feed:
 
     def _choose_parser(self, block: bytes) -> LineParser:
         """A log that was truncated in place has no new header, so the last one still holds."""
-        found = log_parser(block, self.name)
+        found = log_parser(block, Origin(self.name, with_context=self._with_context))
         if found:
             return self.parser if self.parser and type(self.parser) is type(found) else found
         if self.parser and not isinstance(self.parser, _Delimited):
@@ -125,12 +134,15 @@ class Feed:
         block = self._whole_lines(chunk)
         if not block.strip():
             return []
-        if self._is_new_file or self.parser is None:
+        if self.parser is None or (self._is_new_file and self._chooses):
             self.parser, self._is_new_file = self._choose_parser(block), False
         frames, malformed = self.parser.parse(block)
         self._malformed += len(malformed)
-        self.rows += sum(frame.height for frame in frames)
-        return [Batch(frame, self.parser.origin) for frame in frames]
+        batches = [
+            Batch(one, self.parser.origin, events=self.parser.take_events()) for one in frames
+        ]
+        self.rows += sum(one.frame.height + (one.events is not None) for one in batches)
+        return batches
 
     def finish(self) -> list[Batch]:
         """The last line of a file that will not grow, if it has no line feed."""

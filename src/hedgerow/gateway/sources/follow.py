@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,15 @@ from hedgerow.gateway.sources.rotation import (
     HEAD_BYTES,
     UNREADABLE,
     Stream,
+    age_order,
     digest,
     head_of,
     neighbours,
+    next_in_series,
     open_log,
     rotations,
+    series_of,
+    stored_as,
 )
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.compression import plain_name
@@ -28,6 +32,8 @@ from hedgerow.readers.compression import plain_name
 _DAY = 86_400  # within which an older copy may yet be compressed, and so seem new
 _TAIL_BYTES = 512
 _REMEMBERED_FILES = 1_000
+_CLOCK_SLACK = 1.0  # seconds; files are dated by a coarser clock
+_SEARCH_SECONDS = 1.0  # between searches for where a missing log went
 
 
 class _Place(StrictModel):
@@ -42,6 +48,7 @@ class _Place(StrictModel):
     tail: bytes = b""  # the bytes just before the offset
     modified: float = 0  # of the current log, when it was last read
     finished: list[str] = Field(default=[])  # digests of the heads of files read to their end
+    knows_earlier: bool = False  # whether those include every copy that was there at the start
     rows: NonNegativeInt = 0
     header: bytes = b""
     unfinished: bytes = b""
@@ -49,16 +56,21 @@ class _Place(StrictModel):
 
 class FollowedLog(Source):
     def __init__(
-        self, path: Path, saved: Any, *, once: bool, waits: bool, header: Sequence[str] = ()
+        self, path: Path, saved: Any, *, once: bool, waits: bool, feed: Feed | None = None
     ) -> None:
+        """The log need not exist yet. One with a date in its name goes on in the next such."""
+        path = path.with_name(plain_name(path.name)) if series_of(path) else path
         self._path, self._once, self._waits = path, once, waits
-        self._feed = Feed(path.name, header=header)
+        self._feed = feed or Feed(path.name)
         self._stream: Stream | None = None
+        self._searched_at = -float("inf")
         if saved is None:
-            self._place = _Place(path=str(path.absolute()))
-            self._open(path)
+            self._place = _Place(path=str(path.absolute()), knows_earlier=True)
+            self._place.modified = time.time() - _CLOCK_SLACK
+            with suppress(FileNotFoundError):
+                self._open(stored_as(path))
             earlier = rotations(path, self._place.modified - _DAY)[-_REMEMBERED_FILES:]
-            self._place.finished = [digest(head_of(old)) for old in earlier]
+            self._place.finished = [digest(head_of(old)) for old, _ in earlier]
         else:
             self._place = _Place.model_validate(saved)
             self._feed.take(self._place.header)
@@ -83,7 +95,7 @@ class FollowedLog(Source):
         self._stream, place = open_log(path), self._place
         status = os.fstat(self._stream.fileno())
         place.inode, place.offset, place.head, place.tail = status.st_ino, 0, b"", b""
-        if path == self._path:
+        if plain_name(str(path)) == plain_name(str(self._path)):
             place.modified = status.st_mtime
         self._feed.begin_file()
 
@@ -121,7 +133,24 @@ class FollowedLog(Source):
             self._retire()
 
     def _rotations(self) -> list[Path]:
-        return rotations(self._path, self._place.modified)
+        """The copies that may hold unread lines, oldest first.
+
+        A copy may be dated before the last read, as when the clock was set back. It counts if its
+        name comes after those of all the copies that were read.
+        """
+        place = self._place
+        copies = rotations(self._path, place.modified)
+        recent = [path for path, modified in copies if modified >= place.modified]
+        if len(recent) == len(copies):
+            return recent
+        backdated = []
+        for path, modified in sorted(copies, key=lambda copy: age_order(copy[0]), reverse=True):
+            if digest(head_of(path)) in place.finished:
+                break
+            backdated += [path] * (modified < place.modified)
+        else:
+            backdated *= place.knows_earlier
+        return sorted(recent + backdated, key=age_order) if backdated else recent
 
     def _unread_rotation(self) -> Path | None:
         heads = ((path, head_of(path)) for path in self._rotations())
@@ -137,8 +166,19 @@ class FollowedLog(Source):
         self._feed.begin_file()
 
     def _open_next(self) -> None:
-        with suppress(FileNotFoundError):
-            self._open(self._unread_rotation() or self._path)
+        is_recent = time.monotonic() - self._searched_at < _SEARCH_SECONDS
+        if is_recent and not self._path.exists():
+            return
+        if not (path := self._unread_rotation()):
+            path = stored_as(self._path)
+            is_over = not path.exists() or digest(head_of(path)) in self._place.finished
+            if is_over and (path := next_in_series(self._path) or path).exists():
+                self._path = path.with_name(plain_name(path.name))
+                self._place.path = str(self._path.absolute())
+        try:
+            self._open(path)
+        except FileNotFoundError:
+            self._searched_at = time.monotonic()
 
     def _was_truncated(self) -> bool:
         place = self._place
@@ -153,6 +193,8 @@ class FollowedLog(Source):
 
     def _writer_has_moved_on(self, stream: Stream) -> bool:
         """A writer keeps to a renamed file until told to reopen, so wait for the new one."""
+        if next_in_series(self._path):
+            return True
         own = os.fstat(stream.fileno())
         with suppress(FileNotFoundError):
             current = self._path.stat()

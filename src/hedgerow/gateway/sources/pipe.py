@@ -1,4 +1,4 @@
-"""Standard input, a named pipe or the packet meter: none can be read again after a restart."""
+"""Standard input or a named pipe: neither can be read again after a restart."""
 
 import os
 import select

@@ -1,5 +1,6 @@
 """Finding where a log went when it was rotated: renamed, copied, compressed or archived."""
 
+import glob
 import hashlib
 import io
 import os
@@ -8,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from hedgerow.readers.compression import DAMAGE, Codec, codec_of, plain_name
+from hedgerow.readers.compression import DAMAGE, Codec, codec_of, plain_name, spellings
 
 HEAD_BYTES = 4_096
 UNREADABLE = DAMAGE
+# A date, and perhaps a time of day, or else seconds since 1970.
+_DATED = re.compile(r"(.*?)(?:(?:19|20)\d\d[._-]?\d\d[._-]?\d\d(?:[._:T-]?\d\d)*|\d{10})(?!\d)(.*)")
 
 Stream = io.BufferedIOBase | io.FileIO
 
@@ -65,11 +68,34 @@ def age_order(path: Path) -> tuple[str, int]:
     return (numbered[1], -int(numbered[2])) if numbered else (name, 0)
 
 
-def rotations(log: Path, since: float) -> list[Path]:
-    """Rotated copies that were written to at or after `since`, oldest first."""
+def rotations(log: Path, since: float) -> list[tuple[Path, float]]:
+    """Rotated copies with their times, oldest first. `since` limits ZeekControl's folders."""
     found = [
         (status.st_mtime, age_order(path), path)
         for path, status in neighbours(log, since)
-        if status.st_mtime >= since and is_rotation_of(log, path)
+        if is_rotation_of(log, path)
     ]
-    return [path for *_, path in sorted(found)]
+    return [(path, modified) for modified, _, path in sorted(found)]
+
+
+def stored_as(log: Path) -> Path:
+    """The log, or the compressed file that has taken its place."""
+    return next(filter(Path.exists, spellings(log)), log)
+
+
+def series_of(log: Path) -> tuple[Path, str, str] | None:
+    """What the logs that differ only in their dates share: eve-2024-03-01.json and the next."""
+    found = _DATED.fullmatch(plain_name(log.name))
+    return (log.absolute().parent, found[1], found[2]) if found else None
+
+
+def next_in_series(log: Path) -> Path | None:
+    """The first log of a later date that has been written to."""
+    if not (series := series_of(log)):
+        return None
+    later = (
+        path
+        for path in log.parent.glob(f"{glob.escape(series[1])}*")
+        if plain_name(path.name) > log.name and series_of(path) == series and head_of(path)
+    )
+    return min(later, key=lambda path: (plain_name(path.name), path.name), default=None)

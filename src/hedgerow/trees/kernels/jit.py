@@ -30,20 +30,20 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _source_digest(folder: Path) -> str:
+    sources = sorted(folder.glob("*.py"))
     return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
     # Numba notices changes only to the kernel's own file, but names its cache after the function.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{_source_digest(Path(function.__code__.co_filename).parent)}"
     try:
-        compiled = _compile(function, cache=True)
+        compiled = _compile(function, cache=True, **options)
     except RuntimeError:
         # Numba could not write to NUMBA_CACHE_DIR, beside the source, or to the user's cache.
-        compiled = _compile(function)
+        compiled = _compile(function, **options)
     _kernels.add(compiled)
     return compiled
 
@@ -63,10 +63,20 @@ def pasted(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
+def checked_kernel(function: Function) -> Function:
+    """Like `kernel`, for untrusted bytes: an index out of bounds raises IndexError."""
+    return kernel(function, boundscheck=True)
+
+
+def checked(function: Function) -> Function:
+    """Like `shared`, with the bounds checks of `checked_kernel`."""
+    return _compile(function, no_cpython_wrapper=True, boundscheck=True)
+
+
 @cache
 def _announce(kept: bool) -> None:
     ending = "This happens only once" if kept else "Set NUMBA_CACHE_DIR to a folder to keep them"
-    log.info("Compiling the tree kernels for this machine. %s.", ending)
+    log.info("Compiling kernels for this machine. %s.", ending)
 
 
 class _Announcer(event.Listener):
