@@ -24,3 +24,10 @@ def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def span(seconds: float) -> str:
+    """Such as "90 seconds", "12 minutes" or "3.5 days"."""
+    units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
+    unit, size = next((one for one in units if seconds >= 2 * one[1]), ("seconds", 1))
+    return f"{number(round(seconds / size, 1 if size > 60 else 0))} {unit}"

@@ -5,6 +5,7 @@ import polars as pl
 from hedgerow.flows.addresses import Networks, describe
 from hedgerow.flows.portable import KINDS
 from hedgerow.readers.conn import EARLIER
+from hedgerow.readers.events import CONTEXT, INTERIM
 
 REQUIRED = ("id.orig_h", "id.resp_h", "id.resp_p", "proto")
 OPTIONAL = ("ts", "id.orig_p", "duration", "orig_ip_bytes", "resp_ip_bytes", "coarse_state")
@@ -13,16 +14,27 @@ NTP = "udp/123"
 _SERVER_PORTS = [1883, 1900, 3702, 5353, 5355, 5683, 8883]  # beside those below 1024
 _UPKEEP_PORTS = [53, 67, 68, 123, 137, 138, 546, 547, 1900, 3702, 5353, 5355]
 _ICMP_ERRORS = [1, 3, 11]  # IPv6's unreachable, IPv4's, and time exceeded
+_NAMING_LEAD = 10.0  # seconds
 
 _col = pl.col
 
 
 def _complete(flows: pl.DataFrame) -> pl.DataFrame:
+    types = {
+        name: pl.Float64() if kind == "number" else pl.String() for name, kind in KINDS.items()
+    }
     return flows.with_columns(
-        pl.lit(None, pl.Float64 if kind == "number" else pl.String).alias(name)
-        for name, kind in KINDS.items()
+        pl.lit(None, dtype).alias(name)
+        for name, dtype in (types | CONTEXT).items()
         if name not in flows.columns
     )
+
+
+def judging_time(flows: pl.DataFrame) -> pl.Series:
+    """What to sort by. A TLS name comes just after its flow's start, and is needed before it."""
+    rows = _complete(flows)
+    is_naming = rows["event"].is_in(["answer", "tls", "lease"]).fill_null(False)
+    return rows["ts"].fill_null(0) - _NAMING_LEAD * is_naming
 
 
 def _service(port: pl.Expr) -> pl.Expr:
@@ -32,11 +44,12 @@ def _service(port: pl.Expr) -> pl.Expr:
 
 
 def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
-    """One row for each flow, from those portable columns that are at hand.
+    """One row for each flow or event, from those portable columns that are at hand.
 
     A flow's device is its originator if that is local, or else its responder if that is. With
     neither, `ours` is false and the device is the originator. `serves` is the device's role.
     `upkeep` marks the chatter that any device makes now and then, which is never news by itself.
+    `traffic` marks flows and their pieces, and `is_first` those that open a conversation.
     """
     flows = _complete(flows)
     ends = describe(pl.concat([flows["id.orig_h"], flows["id.resp_h"]]), local)
@@ -55,7 +68,9 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
     is_reply = (target >= EPHEMERAL_FROM) & (
         source.is_between(1, 1023) | source.is_in(_SERVER_PORTS)
     )
-    failed = _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
+    traffic = _col("event").fill_null(INTERIM) == INTERIM
+    is_first = traffic & _col("since").is_null() & (_col(EARLIER).fill_null(0) == 0)
+    failed = is_first & _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
     is_one_way = _col("to_group") | (is_reply & _col("from_local") & _col("to_local"))
     is_icmp, nearby = _col("proto") == "icmp", _col("peer_local")
     upkeep = (
@@ -76,6 +91,14 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
             "failed",
             "port",
             "peer_local",
+            *("event", "name", "function", "register", "quantity", "count"),
+            answer="address",
+            traffic=traffic,
+            is_first=is_first,
+            mac=side("orig_mac", "resp_mac"),
+            peer_mac=side("resp_mac", "orig_mac"),
+            to_group="to_group",
+            source_port=source,
             time="ts",
             earlier=_col(EARLIER).fill_null(0),
             ours=_col("from_local") | _col("inbound"),

@@ -9,6 +9,8 @@ import polars as pl
 
 from hedgerow.core.arrays import Ints
 from hedgerow.core.errors import InputError
+from hedgerow.detectors.novelty.verdicts import NoveltyVerdicts
+from hedgerow.detectors.novelty.wording import phrases
 from hedgerow.flows.addresses import Networks
 from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
 from hedgerow.flows.dataset import adapted
@@ -120,6 +122,8 @@ class Detection:
     def of(
         cls, model: Model, batch: Batch, flows: pl.DataFrame, verdicts: Verdicts, local: Networks
     ) -> "Detection":
+        if isinstance(verdicts, NoveltyVerdicts):
+            return cls(verdicts.times, verdicts.alerts, phrases, verdicts.activity)
         context = Context.of(model, batch)
         times, rows = (
             context.times(),
@@ -132,7 +136,6 @@ class Detection:
                 device_id="device",
                 peer_id="peer",
                 answered=~pl.col("failed"),
-                is_first=pl.col("earlier") == 0,
                 size=pl.col("sent") + pl.col("received") - pl.col("earlier"),
             )
 

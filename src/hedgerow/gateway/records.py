@@ -60,7 +60,7 @@ def _ranked(counts: Mapping[str, int]) -> list[str]:
 def _totals(one: Incident, count: int) -> str:
     if one.measure == "seconds":
         return ""  # a silence has no flows
-    totals = [f"{one.flows:,} flow{'s' * (one.flows != 1)}"]
+    totals = [f"{one.flows:,} flows" if one.flows > 1 else "1 flow"]
     if one.flows > 1 or one.measure:
         totals += [quantity(round(one.bytes), "bytes")] * (one.bytes > 0)
         totals += [f"{count:,} {'devices' if one.device == MANY else 'peers'}"] * (count > 1)
@@ -75,12 +75,18 @@ def _evidence(one: Incident) -> dict[str, Any]:
     return {"evidence": evidence | {"series": series}}
 
 
+def _raised(one: Incident) -> list[dict[str, Any]]:
+    names = ("kind", "measure", "window", "peak")
+    checks = (check if check[1] else (check[0], None, None, None) for check in one.raised)
+    return [dict(zip(names, check, strict=True)) for check in checks]
+
+
 def incident_record(action: Action, one: Incident, detector: str, names: Mapping[str, str]) -> str:
     listed, services = _ranked(one.peers), _ranked(one.services)
     count = len(listed)
     if count == MAX_LISTED:
         count = max(count, min(one.flows, int(distinct(one.sketch.bit_count()))))
-    details: dict[str, Any] = {"kind": one.kind, "flows": one.flows}
+    details: dict[str, Any] = {"kind": one.kind, "flows": max(1, one.flows)}
     details |= {"severity": SEVERITIES[one.severity], "inbound": one.inbound}
     if one.device == MANY:
         who, source, destination = "many devices", {}, {}
@@ -100,6 +106,7 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
         if port.isdecimal() and destination:
             destination["port"] = int(port)
     details |= {"services": services, "details": _ranked(one.details), "reasons": one.reasons}
+    details |= {"sides": one.sides, "raised": _raised(one)}
     peak_and_latest = "; ".join(dict.fromkeys([one.reasons[0], one.reasons[-1]]))
     return _line(
         f"{one.kind} on {who} {action}{_totals(one, count)}: {peak_and_latest}",

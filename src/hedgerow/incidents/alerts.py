@@ -62,12 +62,16 @@ def completed(alerts: pl.DataFrame) -> pl.DataFrame:
     return alerts.with_columns(**{n: one for n, one in _DEFAULTS.items() if n not in alerts})
 
 
+IS_LEADING = pl.col("row").is_first_distinct() | pl.col("is_absence")
+"""A flow goes to the incident of its first kind. Absences come after the flows of their row."""
+
+
 def in_turn(alerts: pl.DataFrame, clocks: Floats, now: float) -> Iterator[Alert]:
     """Each flow under its first kind. `clocks` has the time at each `row`."""
     start = pl.col("time").fill_null(now).clip(0, LATEST_TIME)
     table = (
         alerts.with_row_index()
-        .filter(pl.col("row").is_first_distinct() | pl.col("is_absence"))
+        .filter(IS_LEADING)
         .with_columns(
             pl.col("device_id", "device", "peer_id", "peer", "service").str.head(MAX_TEXT),
             start=start,

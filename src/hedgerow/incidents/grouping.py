@@ -16,7 +16,7 @@ from pydantic import Field
 from hedgerow.core.sketch import sketch_bit
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.clock import LATEST_TIME, Clock
-from hedgerow.incidents.alerts import MAX_TEXT, Alert, in_turn
+from hedgerow.incidents.alerts import IS_LEADING, MAX_TEXT, NOBODY, Alert, in_turn
 from hedgerow.incidents.incident import MANY, MAX_LISTED, MAX_REASONS, Action, Incident
 
 QUIET_SECONDS = 3_600
@@ -44,6 +44,22 @@ def _migrate(one: Incident, saved: SavedIncidents) -> None:
     one.touched, one.reported = min(one.touched, one.end), min(one.reported, one.end)
     if saved.hash == "polars" and len(one.peers) < MAX_LISTED:
         one.sketch = reduce(or_, map(sketch_bit, one.peers), 0)
+
+
+def _note_raised(alerts: pl.DataFrame, joined: list[Incident | None]) -> None:
+    """`joined` has the incident of each leading alert, which stands for the flow's others too."""
+    numbers = list(map(id, joined))
+    side = pl.when("peer_local").then(pl.lit("inside")).otherwise(pl.lit("outside"))
+    peaks = alerts.group_by(
+        pl.lit(pl.Series("incident", numbers)).gather(IS_LEADING.cum_sum() - 1),
+        pl.when(pl.col("peer") != NOBODY).then(side).alias("side"),
+        *("kind", "measure", "window"),
+        maintain_order=True,
+    ).agg(pl.col("value").max())
+    incidents = dict(zip(numbers, joined, strict=True))
+    for number, where, kind, measure, window, peak in peaks.rows():
+        if one := incidents[number]:
+            one.note((kind, measure, window), peak, where)
 
 
 class Incidents:
@@ -151,10 +167,10 @@ class Incidents:
             one.reasons.append("")
         self._unworded.setdefault(id(one), (one, {}))[1][place] = alert.index
 
-    def _take(self, alert: Alert, now: float) -> None:
+    def _take(self, alert: Alert, now: float) -> Incident | None:
         key = alert.kind, alert.device_id, alert.inbound
         if alert.is_over and key not in self._open:
-            return
+            return None
         one = self._open[key][-1] if alert.is_over else self._find(key, alert)
         is_unexplained = not alert.measure or alert.service not in one.services
         is_news = one.take(alert, now)
@@ -174,6 +190,7 @@ class Incidents:
             self._report("updated", one)
         if is_news:
             self._next_sweep = min(self._next_sweep, self._due(one))
+        return one
 
     def _word(self, alerts: pl.DataFrame, explain: Explain) -> None:
         wanted = sorted({at for _, places in self._unworded.values() for at in places.values()})
@@ -188,9 +205,12 @@ class Incidents:
         """`times` has every `row` of a batch. `explain` words some of the alerts."""
         now = time.time()
         clocks = self._clock.advance(times.fill_null(now).clip(0, LATEST_TIME))
+        joined = []
         for alert in in_turn(alerts, clocks, now):
             if alert.clock > self._next_sweep:
                 self._sweep(alert.clock)
-            self._take(alert, now)
+            joined.append(self._take(alert, now))
+        if joined:
+            _note_raised(alerts, joined)
         self._sweep(self._clock.now)
         self._word(alerts, explain)

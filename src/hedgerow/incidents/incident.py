@@ -59,8 +59,12 @@ class Incident:
     usual: float = 0
     series: list[tuple[float, float]] = field(default_factory=list)
     step: float = 1  # seconds to a point of the series
+    # Of every kind that its flows raised, its own or not: the measure, the window and the peak.
+    raised: list[tuple[str, str | None, float, float]] = field(default_factory=list)
+    sides: list[str] = field(default_factory=list)  # "inside" or "outside", for its peers
 
     def copy(self) -> Self:
+        """It shares `raised` and `sides`, which are filled in when a batch is done."""
         return replace(
             self,
             peers=dict(self.peers),
@@ -92,7 +96,7 @@ class Incident:
             is_news |= _count(self.details, alert.detail)
         if alert.severity > self.severity:
             self.severity, is_news = alert.severity, True
-        self.flows += alert.is_first or not self.flows
+        self.flows += alert.is_first
         self.bytes += alert.size
         self.touched, self.touched_wall = max(alert.clock, alert.start), now
         if alert.start < self.start:
@@ -102,6 +106,13 @@ class Incident:
         if alert.score > self.score:
             self.score = alert.score
         return is_news
+
+    def note(self, check: tuple[str, str | None, float], peak: float, side: str | None) -> None:
+        peaks = {one[:3]: one[3] for one in self.raised}
+        peaks[check] = max(peak, peaks.get(check, 0))
+        self.raised[:] = [(*key, most) for key, most in peaks.items()]
+        if side and side not in self.sides:
+            self.sides.append(side)
 
     def plot(self, alert: Alert) -> bool:
         """Adds to the series. Returns whether the alert is the new peak."""

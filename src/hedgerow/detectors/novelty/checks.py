@@ -1,151 +1,205 @@
-"""Flows against the baseline. Each check gives a strength, and 1 is where it starts to alert."""
+"""Rows against the baseline. Each check gives a strength, and 1 is where it starts to alert."""
 
-import numpy as np
+from dataclasses import dataclass, field
+from functools import cache
+
 import polars as pl
 
-from hedgerow.detectors.novelty.baseline import HABIT, Baseline, with_habit
-from hedgerow.detectors.novelty.state import NoveltyState
-from hedgerow.detectors.novelty.windows import MEASURES
+from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
+from hedgerow.detectors.novelty.measures import SCALES, is_command, is_habitual, is_personal, spread
+from hedgerow.detectors.novelty.signs import (
+    half_hours_needed,
+    is_new_service,
+    is_news,
+    is_stranger,
+    is_weak_service,
+    rotates,
+)
 
-# A flow that fails several checks is put down to the first.
-KINDS = ("fan-out", "rate", "new-device", "new-service", "new-peer", "failures", "size")
-STRENGTHS = [f"strength.{kind}" for kind in KINDS]
-BURSTS = {"fan-out": "peers", "failures": "failures", "rate": "flows"}
-BURST_FACTOR = 3
-BURST_FLOORS = {"flows": 60, "peers": 20, "failures": 20}
-SIZE_LIMITS = {"sent": (5, 20_000), "received": (10, 1_000_000)}  # a factor, and a floor in bytes
+# A limit is a factor on the most in training, and a floor.
+Limit = tuple[float, float]
+BURSTS: dict[str, Limit] = {"flows": (3, 60), "peers": (3, 20), "failures": (3, 20)}
+SIZES: dict[str, Limit] = {"sent": (5, 20_000), "received": (10, 1_000_000)}
+LEAKS: dict[str, Limit] = {"hour": (5, 500_000), "day": (3, 1_000_000)}
+LEAK_TO_STRANGER: Limit = (3, 250_000)  # on the largest flow
+TUNNELS: dict[str, Limit] = {"hour": (3, 600), "day": (3, 1_000)}
+SCAN: Limit = (3, 12)
+FLOOD: Limit = (5, 1_000)
+LOGIN_ATTEMPTS: Limit = (3, 20)
+SESSION_ATTEMPTS: Limit = (5, 100)
 ENOUGH_FLOWS = 20  # of one habit, before its peers and sizes are trusted
 STRONGEST_POSSIBLE = 1e12
-_NEW_DEVICE = 1.5
-# With a server that it knows, a client may change transport: DNS to TCP, HTTPS to and from QUIC.
-_FALLBACKS = {"udp/53": "tcp/53", "tcp/443": "udp/443", "udp/443": "tcp/443"}
+_GENERAL_FLOORS = 10  # a phone's or a laptop's hourly and daily floors are so much higher
+_SESSIONS = [f"tcp/{port}" for port in (80, 443, 554, 1883, 8080, 8883)]  # which take passwords
+_FIRM = 1.5  # the strength of a finding that is no matter of degree
 
 _col = pl.col
-_HABIT_COLUMNS: dict[str, pl.DataType] = {
-    **dict.fromkeys(("device", "habit"), pl.String()),
-    **dict.fromkeys(("serves", "rotates_local", "rotates_outside"), pl.Boolean()),
-    **dict.fromkeys(("flows", "sent", "received", "duration"), pl.Float64()),
-    "networks": pl.List(pl.String),
-}
-_RENAMED = {"flows": "habit_flows", "sent": "most_sent", "received": "most_received"}
-_RENAMED |= {"duration": "longest", "networks": "network"}
 
 
-def _size_strength(measure: str) -> pl.Expr:
+@dataclass(frozen=True)
+class Check:
+    strength: pl.Expr
+    measure: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+    window: pl.Expr = field(default_factory=lambda: pl.lit(0))
+    value: pl.Expr = field(default_factory=lambda: pl.lit(0))
+    usual: pl.Expr = field(default_factory=lambda: pl.lit(0))
+
+    def where(self, condition: pl.Expr | bool) -> "Check":
+        strength = pl.when(condition).then(self.strength)
+        return Check(strength, self.measure, self.window, self.value, self.usual)
+
+    def __or__(self, other: "Check") -> "Check":
+        """The stronger of the two."""
+        is_other = other.strength.fill_null(0) > self.strength.fill_null(0)
+        evidence = (
+            pl.when(is_other).then(getattr(other, name)).otherwise(getattr(self, name))
+            for name in ("measure", "window", "value", "usual")
+        )
+        return Check(pl.max_horizontal(self.strength, other.strength), *evidence)
+
+
+def _against(column: str, limit: Limit, measure: str, window: int) -> Check:
+    usual, (factor, floor) = _col(f"most_{column}"), limit
+    is_wider = _col("general") & (window > MINUTE) & (measure != "targets")
+    floors = pl.when(is_wider).then(_GENERAL_FLOORS * floor).otherwise(floor)
+    strength = _col(column) / pl.max_horizontal(factor * usual, floors)
+    return Check(strength, pl.lit(measure), pl.lit(window), _col(column), usual)
+
+
+def _burst(measure: str) -> Check:
+    return _against(measure, BURSTS[measure], measure, MINUTE)
+
+
+def _lasting(column: str, limit: Limit, measure: str, window: int) -> Check:
+    """What the last minute alone accounts for is a burst, and is left to those checks."""
+    outlasts = _col("is_first") & (_col(column) - _col("flows") >= limit[1] / 2)
+    return _against(column, limit, measure, window).where(outlasts)
+
+
+def _size(way: str) -> Check:
     """Few flows say little about the largest, and a longer flow may carry more in proportion."""
-    factor, floor = SIZE_LIMITS[measure]
+    (factor, floor), usual = SIZES[way], _col(f"most_{way}")
     doubt = 1 + ENOUGH_FLOWS / _col("habit_flows").clip(1)
-    longer = (_col("duration") / _col("longest").clip(60)).clip(1)
-    return _col(measure) / (factor * doubt * longer * _col(f"most_{measure}")).clip(floor)
+    longer = (_col("duration") / _col("longest").clip(MINUTE)).clip(1)
+    strength = _col(way) / (factor * doubt * longer * usual).clip(floor)
+    check = Check(strength, pl.lit(f"bytes {way}"), pl.lit(0), _col(way), usual)
+    return check.where(_has_sizes & ~is_personal)
 
 
-def _strengths() -> dict[str, pl.Expr]:
-    news = _col("known") & ~_col("upkeep")
-    rotates = pl.when("peer_local").then("rotates_local").otherwise("rotates_outside")
-    familiar = _col("met").is_not_null() | (_col("shared").is_not_null() & ~_col("peer_local"))
-    stranger = news & ~rotates & ~familiar
+# A session that outlasted training was learnt from its messages alone.
+_has_sizes = (_col("most_sent") + _col("most_received") > 0).fill_null(True)
+
+
+def _leak() -> Check:
+    """Only flows that carry their share of the total alert. One short, large flow is a `size`."""
+    hour, day = (
+        _against(f"{scale}_sent", LEAKS[scale], "bytes sent", seconds).where(
+            2 * spread(seconds) * _col(f"{scale}_pieces") >= _col(f"{scale}_sent")
+        )
+        for scale, seconds in SCALES.items()
+    )
+    (factor, floor), sent = LEAK_TO_STRANGER, _col("sent_to_stranger")
+    limit = (factor * _col("most_sent").fill_null(0)).clip(floor)
+    stranger = Check(sent / limit, pl.lit("bytes sent"), pl.lit(DAY), sent, _col("most_day_sent"))
+    is_alone = (_col("duration") <= MINUTE) & (
+        2 * _col("sent") > pl.max_horizontal("day_sent", sent)
+    )
+    is_size = is_alone & (_size("sent").strength >= 1).fill_null(False)
+    return (hour | day | stranger).where(_col("traffic") & _has_sizes & ~is_size)
+
+
+def _scan() -> Check:
+    hour, day = (_lasting(f"{scale}_targets", SCAN, "targets", s) for scale, s in SCALES.items())
+    is_unmet = _col("met_unnamed").is_null() & ~_col("shared")
+    return (hour | day).where(is_unmet)
+
+
+def _brute_force() -> Check:
+    logins, sessions = (
+        _lasting("hour_answered", limit, "flows", HOUR).where(_col("service").is_in(services))
+        for limit, services in ((LOGIN_ATTEMPTS, LOGINS), (SESSION_ATTEMPTS, _SESSIONS))
+    )
+    return (logins | sessions).where(~_col("failed") & (_col("peer_local") | _col("inbound")))
+
+
+def _new_service() -> Check:
+    never_used = _FIRM + (1 + _col("device_flows") / _col("device_habits").clip(1)).log10()
+    stage = _col("stage")
+    is_unearned = (stage == "other-service") | (
+        stage.is_in(["usual", "other-peer"]) & ~_col("common") & ~_col("peer_local")
+    )
+    is_phones = is_personal & _col("common_to_phones")
+    return Check(
+        pl.when(is_weak_service)
+        .then(_col("half_hours") / half_hours_needed)
+        .when(is_new_service)
+        .then(never_used)
+        .when(is_unearned & ~_col("upkeep") & ~is_phones)
+        .then(_FIRM)
+    )
+
+
+def _new_peer() -> Check:
+    """A new name is weak evidence, and is left to `beacon`."""
     # A service seen in several outside networks is found by name, and may well move again.
     spread = pl.when("peer_local").then(1).otherwise(_col("outside_networks").clip(1) ** 3)
-    never_used = 1.5 + (1 + _col("device_flows") / _col("device_habits").clip(1)).log10()
-    bursts = {
-        kind: _col(measure) / (BURST_FACTOR * _col(f"most_{measure}")).clip(BURST_FLOORS[measure])
-        for kind, measure in BURSTS.items()
-    }
-    return bursts | {
-        "failures": bursts["failures"] * _col("failed"),
-        "new-device": pl.when(_col("arrival") == "new-device").then(_NEW_DEVICE),
-        "new-service": pl.when(
-            (news & _col("habit_flows").is_null()) | (stranger & _col("fallback"))
-        )
-        .then(never_used)
-        .when(_col("arrival") == "new-service")
-        .then(_NEW_DEVICE),
-        "new-peer": pl.when(stranger & ~_col("fallback")).then(
-            (_col("habit_flows") / (ENOUGH_FLOWS * spread)).sqrt().clip(0, 2)
-        ),
-        "size": pl.max_horizontal(map(_size_strength, SIZE_LIMITS)),
-        **{way: _size_strength(way) for way in SIZE_LIMITS},
-    }
-
-
-def _habit_table(baseline: Baseline) -> pl.DataFrame:
-    rows = [
-        {"device": address, **habit.model_dump()}
-        for address, device in baseline.devices.items()
-        for habit in device.habits
-    ]
-    habits = pl.DataFrame(rows, _HABIT_COLUMNS).rename(_RENAMED)
-    outside = _col("network").list.eval(pl.element().str.contains("/", literal=True)).list.sum()
-    habits = habits.with_columns(fallback=False, outside_networks=outside.cast(pl.Float64))
-    fallbacks = habits.filter(_col("habit").is_in(list(_FALLBACKS))).with_columns(
-        _col("habit").replace(_FALLBACKS), fallback=True
+    is_new = is_news & is_stranger & ~rotates & ~_col("fallback") & _col("domain").is_null()
+    is_unearned = (_col("stage") == "other-peer") & _col("peer_local") & ~_col("upkeep")
+    return Check(
+        pl.when(is_new)
+        .then((_col("habit_flows") / (ENOUGH_FLOWS * spread)).sqrt().clip(0, 2))
+        .when(is_unearned)
+        .then(_FIRM)
     )
-    return pl.concat([habits, fallbacks]).unique(HABIT, keep="first")
 
 
-class BaselineChecks:
-    """The baseline as tables to join."""
+def _beacon() -> Check:
+    strength = (
+        pl.when(_col("refused") & _col("traffic"))
+        .then(_FIRM)
+        .when(~is_new_service & ~_col("peer_local"))
+        .then(_col("half_hours") / half_hours_needed)
+    )
+    return Check(strength, pl.lit("meetings"), pl.lit(DAY), _col("meetings").fill_null(1))
 
-    def __init__(self, baseline: Baseline) -> None:
-        devices = baseline.devices
-        habits = _habit_table(baseline)
-        peers = (
-            habits.filter(_col("network").list.len() > 0)
-            .select(*HABIT, "network")
-            .explode("network")
-        )
-        self._habits = habits.drop("network")
-        self._met = peers.unique().with_columns(met=True)
-        self._shared = peers.select("habit", "network").unique().with_columns(shared=True)
-        self._common = habits["habit"].unique().implode()
-        self._roaming = (
-            habits.select("device", "serves", family=_col("habit").str.head(4))
-            .with_columns(lowest=habits["habit"].str.extract(r"/(\d{1,5})\+$").cast(pl.Int32))
-            .drop_nulls()
-            .unique(["device", "serves", "family"], keep="first")
-        )
-        peaks = [f"most_{measure}" for measure in MEASURES]
-        self._devices = pl.DataFrame(
-            [
-                (address, inbound, True, one.flows, len(one.habits), *peak)
-                for address, one in devices.items()
-                for inbound, peak in ((False, one.outbound), (True, one.inbound))
-            ],
-            ["device", "inbound", "known", "device_flows", "device_habits", *peaks],
-            orient="row",
-        )
-        # A new device is held to the busiest of the known ones.
-        self._busiest = self._devices.select(peaks).max().row(0, named=True)
 
-    def __call__(self, seen: pl.DataFrame, state: NoveltyState) -> pl.DataFrame:
-        """The observed flows, with what was found out about each, and a strength for each kind."""
-        table = with_habit(seen, self._roaming).lazy()
-        for other, keys in (
-            (self._devices, ["device", "inbound"]),
-            (self._habits, HABIT),
-            (self._met, [*HABIT, "network"]),
-            (self._shared, ["habit", "network"]),
-        ):
-            table = table.join(other.lazy(), on=keys, how="left", maintain_order="left")
-        found = table.with_columns(
-            *(_col(name).fill_null(most) for name, most in self._busiest.items()),
-            known=_col("known").fill_null(False),
-            common=_col("upkeep") | _col("habit").is_in(self._common),
-        ).collect()
-        # A probe of an address that nothing answers for does not show a device.
-        newcomer = found["ours"] & ~found["known"] & ~(found["inbound"] & found["failed"])
-        countable = found["time"].is_not_null() & (found["earlier"] == 0)  # a long flow, once
-        counts = np.zeros((found.height, len(MEASURES)), np.int64)
-        for windows, chosen in ((state.known, found["known"]), (state.unknown, newcomer)):
-            if (timed := chosen & countable).any():
-                counted = found.select("device", "inbound", "time", "peer", "failed").filter(timed)
-                counts[timed.to_numpy()] = windows.count(counted)
-        arrival = pl.repeat(None, found.height, dtype=pl.String, eager=True)
-        if newcomer.any():
-            kinds = pl.Series(state.arrivals(found.filter(newcomer)), dtype=pl.String)
-            arrival = arrival.scatter(newcomer.arg_true(), kinds)
-        found = found.with_columns(arrival=arrival, **dict(zip(MEASURES, counts.T, strict=True)))
-        return found.with_columns(
-            value.fill_null(0.0).clip(0, STRONGEST_POSSIBLE).alias(f"strength.{name}")
-            for name, value in _strengths().items()
-        )
+def _new_device() -> Check:
+    """After its first hour, what it arrived with is still its novelty, unless others do the same."""
+    stays_odd = (_col("stage") == "usual") & _col("peer_local") & ~_col("common") & ~_col("upkeep")
+    return Check(pl.when((_col("stage") == "arriving") | stays_odd).then(_FIRM))
+
+
+def _command(kind: str, strength: float = _FIRM) -> Check:
+    return Check(pl.when(_col("command") == kind).then(strength))
+
+
+@cache
+def checks(has_peaks: bool, context: frozenset[str]) -> dict[str, Check]:
+    """By kind. `has_peaks` is false for a model that knows nothing of hours and days."""
+    hour, day = (
+        _against(f"{s}_characters", TUNNELS[s], "characters", t) for s, t in SCALES.items()
+    )
+    counts_messages = (
+        pl.when(_col("event") == "modbus").then("modbus" in context).otherwise("mqtt" in context)
+    )
+    messages = _against("hour_messages", FLOOD, "messages", HOUR).where(
+        is_command & counts_messages
+    )
+    return {
+        "new-write": _command("new-write", 9),
+        "dns-tunnel": (hour | day).where(has_peaks and "questions" in context),
+        "brute-force": _brute_force().where(has_peaks),
+        "fan-out": _burst("peers"),
+        "scan": _scan().where(has_peaks),
+        "rate": _burst("flows"),
+        "flood": (_lasting("hour_flows", FLOOD, "flows", HOUR) | messages).where(has_peaks),
+        "leak": _leak().where(is_habitual & has_peaks),
+        "new-device": _new_device(),
+        "new-service": _new_service(),
+        "beacon": _beacon(),
+        "new-peer": _new_peer(),
+        "new-command": _command("new-command"),
+        "new-topic": _command("new-topic"),
+        "failures": _burst("failures").where(_col("failed")),
+        "size": _size("sent") | _size("received"),
+    }

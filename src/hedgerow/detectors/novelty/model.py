@@ -1,6 +1,6 @@
 """The `novelty` model. Unlike the others, it judges each flow in the light of those before it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Self
@@ -9,17 +9,22 @@ import numpy as np
 import polars as pl
 from pydantic import Field, JsonValue, model_validator
 
-from hedgerow.core.arrays import Bools, Ints
+from hedgerow.core.arrays import Bools
 from hedgerow.core.errors import listed
 from hedgerow.core.options import option
 from hedgerow.core.progress import log
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
-from hedgerow.detectors.novelty.checks import KINDS, STRENGTHS, STRONGEST_POSSIBLE, BaselineChecks
+from hedgerow.detectors.novelty.checks import STRONGEST_POSSIBLE
+from hedgerow.detectors.novelty.judging import Judge
+from hedgerow.detectors.novelty.kinds import KINDS
+from hedgerow.detectors.novelty.learning import ROWS_AT_ONCE
+from hedgerow.detectors.novelty.listing import listing
+from hedgerow.detectors.novelty.review import reviewed
 from hedgerow.detectors.novelty.state import NoveltyState
-from hedgerow.detectors.novelty.wording import listing, reason
+from hedgerow.detectors.novelty.verdicts import NoveltyVerdicts
 from hedgerow.flows.addresses import Networks, pack
-from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
+from hedgerow.flows.connections import OPTIONAL, REQUIRED, judging_time, observe
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.portable import available, portable
@@ -30,10 +35,8 @@ from hedgerow.model.fit import Misfit, column_misfits
 from hedgerow.model.manifest import WITHOUT_DEFAULTS
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts
-from hedgerow.model.verdicts import Explanation, Verdicts, outside_ranges
+from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
-
-_JUDGED_AT_ONCE = 100_000  # bounds the memory of the joins
 
 
 class NoveltyParameters(StrictModel):
@@ -89,11 +92,20 @@ class NoveltyModel(Model[NoveltyState]):
         return Networks(self.parameters.local_net)
 
     @cached_property
-    def _checks(self) -> BaselineChecks:
-        return BaselineChecks(self.parameters.baseline)
+    def _judge(self) -> Judge:
+        return Judge(self.parameters.baseline)
+
+    def with_baseline(self, baseline: Baseline) -> Self:
+        return replace(self, parameters=self.parameters.model_copy(update={"baseline": baseline}))
+
+    def reviewed(self, approved: Collection[str], rejected: Collection[str]) -> Self:
+        """An approved habit counts as any other, and a rejected one alerts. By their flags' ids."""
+        baseline = self.parameters.baseline
+        devices = {id_: reviewed(one, approved, rejected) for id_, one in baseline.devices.items()}
+        return self.with_baseline(baseline.model_copy(update={"devices": devices}))
 
     def new_state(self, saved: JsonValue = None) -> NoveltyState:
-        return NoveltyState(saved, self.parameters.baseline.devices)
+        return NoveltyState(self.parameters.baseline, saved)
 
     def read(self, batch: Batch) -> pl.DataFrame:
         """The portable columns that it needs, and times even if it was trained without them."""
@@ -120,14 +132,16 @@ class NoveltyModel(Model[NoveltyState]):
         return found | {Misfit(problem, fewest_rows=2)}
 
     def unjudged(self, flows: pl.DataFrame, verdicts: Verdicts) -> Bools:
-        assert isinstance(verdicts, _NoveltyVerdicts)
+        assert isinstance(verdicts, NoveltyVerdicts)
         return ~verdicts.has_device
 
-    def judge(self, flows: pl.DataFrame, state: NoveltyState | None = None) -> Verdicts:
-        state = state or self.new_state()
-        parts = list(flows.iter_slices(_JUDGED_AT_ONCE)) or [flows]
-        checked = [self._checks(observe(part, self.local_networks), state) for part in parts]
-        return _NoveltyVerdicts(self, flows, pl.concat(checked))
+    def judge(self, flows: pl.DataFrame, state: NoveltyState | None = None) -> NoveltyVerdicts:
+        state, parameters = state or self.new_state(), self.parameters
+        order = np.argsort(judging_time(flows).to_numpy(), kind="stable")
+        runs = np.split(order, range(ROWS_AT_ONCE, len(order), ROWS_AT_ONCE))
+        seen = (observe(flows[rows], self.local_networks) for rows in runs)
+        parts = [self._judge(part, state, parameters.cut) for part in seen]
+        return NoveltyVerdicts(flows, order, parts, parameters.cut, self.classes, parameters.ranges)
 
     def facts(self) -> Facts:
         return Facts(notes=list(self.cautions))
@@ -137,40 +151,3 @@ class NoveltyModel(Model[NoveltyState]):
             log.info(line)
         for caution in self.cautions:
             log.warning(caution)
-
-
-class _NoveltyVerdicts(Verdicts):
-    def __init__(self, model: NoveltyModel, flows: pl.DataFrame, checked: pl.DataFrame) -> None:
-        self._parameters, self._flows, self._checked = model.parameters, flows, checked
-        strengths = checked.select(STRENGTHS).to_numpy()
-        strongest = strengths.max(axis=1)
-        self._failed = strengths >= model.parameters.cut  # (flows, KINDS)
-        self.score, self.alert = strongest / (1 + strongest), np.asarray(self._failed.any(axis=1))
-        self.classes, self.has_device = model.classes, checked["ours"].to_numpy()
-
-    @cached_property
-    def class_index(self) -> Ints:
-        return np.where(self.alert, 1 + self._failed.argmax(axis=1), 0)
-
-    def raised(self, rows: Ints) -> dict[str, Bools]:
-        return dict(zip(KINDS, self._failed[rows].T, strict=True))
-
-    def explain(self, rows: Ints, device_names: Mapping[str, str] | None = None) -> Explanation:
-        chosen = self._checked[rows]
-        phrases = [
-            reason(flow, np.compress(failed, KINDS).tolist(), device_names or {})
-            for flow, failed in zip(chosen.iter_rows(named=True), self._failed[rows], strict=True)
-        ]
-        return Explanation(pl.Series("reasons", phrases, pl.String), chosen.select(STRENGTHS))
-
-    def caveats(self, attack: Bools) -> list[str]:
-        if 2 * self._failed[attack, KINDS.index("new-device")].sum() <= attack.sum():
-            return []
-        return ["Most attacks came from addresses that were new, so finding them is trivial."]
-
-    def unusual(self) -> dict[str, Bools]:
-        ours, known = self._checked["ours"].to_numpy(), self._checked["known"].to_numpy()
-        return outside_ranges(self._flows, self._parameters.ranges) | {
-            "have no local address at either end": ~ours,
-            "are of devices that training did not show": ours & ~known,
-        }

@@ -1,69 +1,56 @@
-"""What `novelty` remembers from one batch to the next: recent rates, and devices that are new."""
+"""What `novelty` remembers from one batch to the next. Every part of it is bounded."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
 from typing import Literal
 
-import polars as pl
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from hedgerow.core.validation import StrictModel
-from hedgerow.detectors.novelty.windows import RateWindows, SavedSlot, rekeyed_from_polars
+from hedgerow.detectors.novelty.baseline import Baseline
+from hedgerow.detectors.novelty.identity import Directory, SavedDirectory
+from hedgerow.detectors.novelty.silence import Presence, SavedPresence
+from hedgerow.detectors.novelty.strangers import Newcomer, Newcomers, Stranger, Strangers
+from hedgerow.detectors.novelty.windows import (
+    ReleasedSlot,
+    SavedWindow,
+    Windows,
+    rekeyed_from_polars,
+)
 from hedgerow.model.contract import State
-
-ARRIVAL_SECONDS = 3_600
-MAX_NEWCOMERS = 4_096
-_NEWCOMER_SERVICES = 32
 
 
 class _Saved(StrictModel):
     hash: Literal["polars", "blake2b"] = "polars"  # of the windows' keys; format 1 does not say
-    known: list[SavedSlot] = []
-    unknown: list[SavedSlot] = []
-    newcomers: dict[str, tuple[float, list[str]]] = {}  # when each arrived, and with what services
+    windows: dict[str, SavedWindow] = {}
+    directory: SavedDirectory = SavedDirectory()
+    presence: SavedPresence = SavedPresence()
+    newcomers: dict[str, Newcomer] = {}
+    strangers: dict[str, Stranger] = {}
+    # The minute's counts in formats 1 and 2.
+    known: list[ReleasedSlot] = Field(default=[], exclude=True)
+    unknown: list[ReleasedSlot] = Field(default=[], exclude=True)
 
 
 class NoveltyState(State):
-    def __init__(self, saved: JsonValue = None, devices: Iterable[str] = ()) -> None:
-        """`devices` are those that training showed."""
+    def __init__(self, baseline: Baseline, saved: JsonValue = None) -> None:
         kept = _Saved.model_validate(saved or {})
-        known, unknown = kept.known, kept.unknown
-        if saved and kept.hash == "polars":
-            known = rekeyed_from_polars(known, devices)
-            unknown = rekeyed_from_polars(unknown, kept.newcomers)
-        # Apart, so that a flood from forged addresses cannot push out the known devices' slots.
-        self.known, self.unknown = RateWindows(known), RateWindows(unknown)
-        self.newcomers = OrderedDict(kept.newcomers)
+        self.windows = Windows(kept.windows)
+        for group, slots, devices in (
+            ("known", kept.known, baseline.devices),
+            ("unknown", kept.unknown, kept.newcomers),
+        ):
+            is_format_1 = slots and kept.hash == "polars"
+            self.windows.adopt(group, rekeyed_from_polars(slots, devices) if is_format_1 else slots)
+        self.directory = Directory(kept.directory, baseline)
+        self.presence = Presence(kept.presence, baseline.outage, baseline)
+        self.newcomers, self.strangers = Newcomers(kept.newcomers), Strangers(kept.strangers)
 
     def save(self) -> JsonValue:
         saved = _Saved.model_construct(
             hash="blake2b",
-            known=self.known.save(),
-            unknown=self.unknown.save(),
-            newcomers=self.newcomers,
+            windows=self.windows.save(self.presence.clock.now),
+            directory=self.directory.save(),
+            presence=self.presence.save(),
+            newcomers=self.newcomers.saved,
+            strangers=self.strangers.saved,
         )
         return saved.model_dump(mode="json")
-
-    def arrivals(self, seen: pl.DataFrame) -> list[str | None]:
-        """The kind of alert, if any, for each flow of a device that training did not show.
-
-        All of its first hour is `new-device`. After that, only services that are new to the whole
-        network alert: as `new-device` if it arrived with them, and else as `new-service`.
-        """
-        kinds: list[str | None] = []
-        rows = seen.select("device", pl.col("time").fill_null(0), "habit", "common").iter_rows()
-        for device, time, habit, common in rows:
-            if (entry := self.newcomers.get(device)) is None:
-                entry = self.newcomers[device] = (time, [])
-                if len(self.newcomers) > MAX_NEWCOMERS:
-                    self.newcomers.popitem(last=False)
-            first, services = entry
-            if time < first + ARRIVAL_SECONDS:
-                if not common and habit not in services and len(services) < _NEWCOMER_SERVICES:
-                    services.append(habit)
-                kinds.append("new-device")
-            else:
-                kinds.append(
-                    None if common else "new-device" if habit in services else "new-service"
-                )
-        return kinds

@@ -8,34 +8,32 @@ import polars as pl
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.detectors.job import Job
-from hedgerow.detectors.novelty.baseline import Baseline
-from hedgerow.detectors.novelty.checks import STRENGTHS, BaselineChecks
+from hedgerow.detectors.novelty.learning import identified, learn
+from hedgerow.detectors.novelty.listing import missing_context
+from hedgerow.detectors.novelty.measures import is_habitual
 from hedgerow.detectors.novelty.model import NoveltyModel, NoveltyParameters
-from hedgerow.detectors.novelty.state import NoveltyState
 from hedgerow.flows.addresses import local_networks
 from hedgerow.flows.connections import observe
 from hedgerow.model.schema import InputSchema
 
 _HELD_OUT = 0.25  # the latest share of training, on which the false-alarm rate is measured
 _FULL_DAY = 86_400
-_ROWS_AT_ONCE = 100_000
 
 
-def _cut_for(max_fpr: float, seen: pl.DataFrame) -> float:
-    """Never below 1: a rate that the default already meets is no reason to alert on more."""
-    start = round(seen.height * (1 - _HELD_OUT))
-    early, late = seen[:start], seen[start:]
-    if late.is_empty() or early.filter("ours", ~(pl.col("inbound") & pl.col("failed"))).is_empty():
+def _within_max_fpr(model: NoveltyModel, max_fpr: float, flows: pl.DataFrame) -> NoveltyModel:
+    """Never lowered: a rate that the default already meets is no reason to alert on more."""
+    start, local = round(flows.height * (1 - _HELD_OUT)), model.local_networks
+    early, late = flows[:start], flows[start:]
+    is_flow = late.select(observe(late, local)["event"].is_null()).to_series().to_numpy()
+    if not is_flow.any() or observe(early, local).filter(is_habitual).is_empty():
         raise InputError(
             f"There are too few flows to measure {option('max_fpr')} on the latest quarter."
         )
-    check, state = BaselineChecks(Baseline.learn(early)), NoveltyState()
-    strengths = pl.concat(
-        check(part, state).select(STRENGTHS).max_horizontal()
-        for part in late.iter_slices(_ROWS_AT_ONCE)
-    )
-    highest_silenced = strengths.sort()[late.height - 1 - int(max_fpr * late.height)]
-    return max(1.0, float(np.nextafter(highest_silenced, np.inf)))
+    verdicts = model.with_baseline(learn(*identified(early, local))).judge(late)
+    strengths = np.sort(verdicts.strengths[is_flow].max(axis=1))
+    highest_silenced = strengths[len(strengths) - 1 - int(max_fpr * len(strengths))]
+    cut = max(1.0, float(np.nextafter(highest_silenced, np.inf)))
+    return replace(model, parameters=model.parameters.model_copy(update={"cut": cut}))
 
 
 def _ranges(seen: pl.DataFrame, schema: InputSchema) -> dict[str, tuple[float, float]]:
@@ -47,7 +45,7 @@ def _ranges(seen: pl.DataFrame, schema: InputSchema) -> dict[str, tuple[float, f
     return {
         name: seen.select(low=values.quantile(0.05), high=values.quantile(0.95)).row(0)
         for name, values in sizes.items()
-        if name in schema.columns
+        if name in schema.columns and seen.height
     }
 
 
@@ -61,12 +59,13 @@ def _cautions(model: NoveltyModel, normal: pl.DataFrame, left_out: int) -> tuple
         )
     times = normal["time"].drop_nulls()
     if times.is_empty():
-        cautions.append("The flows have no times, so rate, fan-out and failures are not watched.")
+        cautions.append("The flows have no times, so no rate, total or silence is watched.")
     elif (span := times[-1] - times[0]) < _FULL_DAY:
         cautions.append(
             f"The flows cover {span / 3600:.1f} hours. Daily and weekly tasks that fall outside "
             "them will be reported as new; a week is best."
         )
+    cautions += missing_context(model.parameters.baseline)
     if model.parameters.cut > 1:
         cautions.append(
             f"{option('max_fpr')} raised the threshold from 0.5 to {model.threshold:.3f}, "
@@ -80,8 +79,9 @@ def fit_novelty(job: Job) -> NoveltyModel:
     if not (is_benign := history.benign).any():
         raise InputError("novelty learns from benign flows, and there are none to learn from.")
     flows = history.frame if is_benign.all() else history.frame.filter(is_benign)
-    normal = pl.concat(observe(part, local) for part in flows.iter_slices(_ROWS_AT_ONCE))
-    if not normal["ours"].any():
+    seen, directory = identified(flows, local)
+    normal = seen.filter(pl.col("event").is_null())
+    if not seen["ours"].any():
         raise InputError(
             f"No flow has an address in {listed(local.ranges)}; "
             f"name the farm's own networks with {option('local_net')}."
@@ -89,10 +89,12 @@ def fit_novelty(job: Job) -> NoveltyModel:
     parameters = NoveltyParameters(
         card=job.schema.summarising(flows.select(pl.col("^(duration|.*_ip_bytes)$"))),
         local_net=local.ranges,
-        baseline=Baseline.learn(normal),
-        cut=1.0 if max_fpr is None else _cut_for(max_fpr, normal),
+        baseline=learn(seen, directory),
         benign=history.classes.names[0] if history.classes.benign == 1 else "benign",
         ranges=_ranges(normal, job.schema),
     )
     model = NoveltyModel(parameters)
-    return replace(model, cautions=_cautions(model, normal, len(history) - normal.height))
+    model = model if max_fpr is None else _within_max_fpr(model, max_fpr, flows)
+    left_out = history.frame.filter(~is_benign)
+    left_out = left_out.filter(pl.col("event").is_null()) if "event" in left_out else left_out
+    return replace(model, cautions=_cautions(model, normal, left_out.height))

@@ -1,86 +1,138 @@
-"""Each device's flows, peers and failures over the trailing minute, in bounded memory.
+"""Sums over a trailing window for many keys at once, in bounded memory.
 
-Logs are written as flows end, so rows are out of order. A flow is therefore counted into the slot
-of its start time, and its window is that slot and those just before, as far as they have arrived.
+Logs are written as flows end, so rows may be late. A row is therefore counted into the slot of its
+own time, and its window is that slot and the three before, as far as they have arrived. No row's
+time has any bearing on other slots.
 """
 
+import base64
 from bisect import bisect_right
-from collections import OrderedDict
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
-from pydantic import Field
 
-from hedgerow.core.arrays import Ints
-from hedgerow.core.sketch import distinct, sketch_bits, stable_hashes
+from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.sketch import distinct, stable_hashes
+from hedgerow.detectors.novelty.kinds import MINUTE
 
-SLOT_SECONDS = 15  # four slots make the window
-MAX_SLOTS = 8_192
-MEASURES = ("flows", "peers", "failures")
+SLOTS = 4  # to a window
+MAX_SLOTS = 16_384
+MOST = 10**13  # that one row can add, so that no sum overflows
+INBOUND = 2**50  # added to a key; slot numbers stay below it
+_KEY, _TIME, _TURN, _SUMS = 0, 1, 2, 3  # the columns of a window's table
+
+SavedWindow = tuple[int, str]  # the width of its table, and the table's 64-bit integers in Base64
+ReleasedSlot = tuple[int, int, str, int]  # its key, flows, a sketch of its peers, and failures
 
 
-SavedSlot = tuple[int, int, Annotated[str, Field(pattern="^[0-9a-f]+$")], int]
-"""Its key, flows, the sketch of its peers in hexadecimal, and failures."""
-
-_INBOUND = 2**50  # added to a key; slot numbers stay below it
-
-
-def _device_keys(devices: pl.Series) -> Ints:
-    """A slot's key is this, plus _INBOUND for that direction, plus the slot's number."""
+def device_keys(devices: pl.Series) -> Ints:
     return (stable_hashes(devices) >> 3).astype(np.int64)
 
 
-def rekeyed_from_polars(saved: list[SavedSlot], devices: Iterable[str]) -> list[SavedSlot]:
+class Window:
+    """Holds the slots that were last added to, sorted by key."""
+
+    def __init__(self, seconds: int, table: Ints) -> None:
+        self._seconds, self._table = seconds, table[np.argsort(table[:, _KEY])]
+
+    def save(self, now: float) -> SavedWindow:
+        """Slots that only a very late row could still need are left out."""
+        recent = self._table[self._table[:, _TIME] >= now - 2 * self._seconds]
+        return recent.shape[1], base64.b64encode(recent.astype("<i8").tobytes()).decode()
+
+    def _find(self, keys: Ints) -> tuple[Ints, Ints]:
+        """Where each key is or would go, and its sums."""
+        table, at = self._table, np.searchsorted(self._table[:, _KEY], keys)
+        if not len(table):
+            return at, np.zeros((len(keys), table.shape[1] - _SUMS), np.int64)
+        found = table[at.clip(max=len(table) - 1)]
+        return at, found[:, _SUMS:] * (found[:, [_KEY]] == keys[:, None])
+
+    def _store(self, rows: Ints) -> None:
+        table = np.concatenate([self._table, rows])
+        table = table[np.argsort(table[:, _KEY], kind="stable")]
+        self._table = table[np.append(table[1:, _KEY] != table[:-1, _KEY], True)]
+
+    def add(self, keys: Ints, times: Floats, amounts: Ints) -> Ints:
+        """(rows, amounts): the sums in each row's window, itself included. Rows are in time order."""
+        times = times.clip(0, 1e15).astype(np.int64)
+        slots = keys + times // (self._seconds // SLOTS)
+        order = np.argsort(slots, kind="stable")
+        slots, amounts = slots[order], amounts[order]
+        is_start = np.append(True, slots[1:] != slots[:-1])
+        group, last = np.cumsum(is_start) - 1, np.append(is_start[1:], True)
+        running, used = np.cumsum(amounts, axis=0), slots[last]
+        running += (self._find(used)[1] - (running - amounts)[is_start])[group]
+        turns = self._table[:, _TURN].max(initial=0) + 1 + order[last]
+        totals = running[last].clip(max=MOST * 10**4)
+        self._store(np.column_stack([used, times[order[last]], turns, totals]))
+        running += sum(self._find(used - back)[1] for back in range(1, SLOTS))[group]
+        if len(turns := self._table[:, _TURN]) > MAX_SLOTS:
+            self._table = self._table[turns >= np.partition(turns, -MAX_SLOTS)[-MAX_SLOTS]]
+        sums = np.empty_like(running)
+        sums[order] = running
+        return sums
+
+
+class Windows:
+    """Every window by name. Unknown devices have their own, so that a flood from forged addresses
+    cannot push out what is known of the others.
+    """
+
+    def __init__(self, saved: Mapping[str, SavedWindow] | None = None) -> None:
+        self._windows: dict[str, Window] = {}
+        for name, (width, text) in (saved or {}).items():
+            table = np.frombuffer(base64.b64decode(text), "<i8").reshape(-1, max(width, _SUMS + 1))
+            self._windows[name] = Window(max(int(name.rpartition(" ")[2]), MINUTE), table)
+
+    def save(self, now: float) -> dict[str, SavedWindow]:
+        return {name: window.save(now) for name, window in self._windows.items()}
+
+    def sums(
+        self, name: str, seconds: int, rows: pl.DataFrame, keys: Ints, amounts: pl.DataFrame
+    ) -> pl.DataFrame:
+        """`amounts`, summed over the window. Rows have `time`, `known`, and `counts` if they do."""
+        given = amounts.select(pl.all().fill_null(0).cast(pl.Float64).clip(0, MOST).cast(pl.Int64))
+        values, times = given.to_numpy(), rows["time"].to_numpy()
+        sums = np.zeros(values.shape, np.int64)
+        for group, is_in in (("known", rows["known"]), ("unknown", ~rows["known"])):
+            if len(at := (is_in & rows["counts"] & rows["time"].is_not_null()).arg_true()):
+                at, key = at.to_numpy(), f"{group} {name} {seconds}"
+                if key not in self._windows:
+                    self._windows[key] = Window(
+                        seconds, np.zeros((0, _SUMS + given.width), np.int64)
+                    )
+                sums[at] = self._windows[key].add(keys[at], times[at], values[at])
+        return pl.from_numpy(sums, schema=amounts.columns, orient="row")
+
+    def is_new(self, name: str, seconds: int, rows: pl.DataFrame, keys: Ints) -> pl.Series:
+        """Whether each row's key is the first of its kind in the window."""
+        return self.sums(name, seconds, rows, keys, rows.select("counts")).to_series() == 1
+
+    def adopt(self, group: str, slots: Iterable[ReleasedSlot]) -> None:
+        """Migrates the minute's counts from state formats 1 and 2."""
+        rows = [
+            (key, 0, turn, flows, min(flows, int(distinct(int(peers, 16).bit_count()))), failures)
+            for turn, (key, flows, peers, failures) in enumerate(slots)
+        ]
+        if rows:
+            self._windows[f"{group} devices {MINUTE}"] = Window(MINUTE, np.array(rows, np.int64))
+
+
+def rekeyed_from_polars(saved: list[ReleasedSlot], devices: Iterable[str]) -> list[ReleasedSlot]:
     """Migrates state format 1, whose keys began at Polars' hash of the device.
 
     A slot that belongs to none of these devices could never be found again, and is dropped.
     """
     names = pl.Series(list(devices), dtype=pl.String)
     old = (names.hash() // 8).cast(pl.Int64).to_numpy()
-    starts = sorted(zip(old.tolist(), _device_keys(names).tolist(), strict=True))
+    starts = sorted(zip(old.tolist(), device_keys(names).tolist(), strict=True))
     moved = []
     for key, flows, peers, failures in saved:
         # The nearest start below, for each direction: a real slot number is far below 2**32.
-        for offset in (0, _INBOUND):
+        for offset in (0, INBOUND):
             at = bisect_right(starts, key - offset, key=lambda pair: pair[0]) - 1
             if at >= 0 and key - offset - starts[at][0] < 2**32:
                 moved.append((key - starts[at][0] + starts[at][1], flows, peers, failures))
     return moved
-
-
-class RateWindows:
-    """Flows are taken strictly in turn, so where batches begin and end makes no difference."""
-
-    def __init__(self, saved: Iterable[SavedSlot] = ()) -> None:
-        self._slots: OrderedDict[int, list[int]] = OrderedDict(
-            (key, [flows, int(peers, 16), failures]) for key, flows, peers, failures in saved
-        )
-
-    def save(self) -> list[SavedSlot]:
-        return [(key, one[0], f"{one[1]:x}", one[2]) for key, one in self._slots.items()]
-
-    def count(self, seen: pl.DataFrame) -> np.ndarray:
-        """(rows, 3): the MEASURES of each flow's window, itself included. Times must be set."""
-        slot = (pl.col("time").clip(0, 1e15) // SLOT_SECONDS).cast(pl.Int64)
-        within_device = seen.select(slot + pl.col("inbound") * _INBOUND).to_series().to_numpy()
-        keys = (_device_keys(seen["device"]) + within_device).tolist()
-        slots, find, counts = self._slots, self._slots.get, []
-        for key, peer_bit, failed in zip(
-            keys, sketch_bits(seen["peer"]), seen["failed"].to_list(), strict=True
-        ):
-            if (now := find(key)) is None:
-                now = slots[key] = [0, 0, 0]
-                if len(slots) > MAX_SLOTS:
-                    slots.popitem(last=False)
-            flows, peers, failures = now[:] = now[0] + 1, now[1] | peer_bit, now[2] + failed
-            for earlier in (find(key - 1), find(key - 2), find(key - 3)):
-                if earlier:
-                    flows += earlier[0]
-                    peers |= earlier[1]
-                    failures += earlier[2]
-            counts += [flows, peers.bit_count(), failures]
-        table = np.array(counts, np.int64).reshape(-1, len(MEASURES))
-        table[:, 1] = np.minimum(distinct(table[:, 1]), table[:, 0])
-        return table

@@ -1,88 +1,100 @@
-"""Why a flow alerts, and what training took to be normal, in an operator's words."""
+"""Why a flow alerts, in an operator's words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from hedgerow.core.quantities import percent, quantity
-from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
-from hedgerow.detectors.novelty.checks import BURSTS
+import polars as pl
 
-_LISTED_DEVICES, _LISTED_HABITS, _LISTED_PEERS = 200, 12, 3
-_NOUNS = {"flows": "flows", "peers": "peers", "failures": "failed flows"}
-_ABUSED = {"tcp/23": "Telnet", "tcp/2323": "Telnet", "tcp/6667": "IRC", "tcp/5555": "ADB"}
-_SWEEP_PEERS = 100
+from hedgerow.core.quantities import quantity, span
+from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
 
-
-def _phrase(kind: str, flow: Mapping[str, Any], names: Mapping[str, str]) -> str:
-    device, peer = (names.get(flow[end], flow[end]) for end in ("device", "peer"))
-    service = flow["service"]
-    if measure := BURSTS.get(kind):
-        count, most = flow[measure], flow[f"most_{measure}"]
-        way = " from outside" if flow["inbound"] else ""
-        usual = "usually at most" if flow["known"] else "other devices at most"
-        return f"{device} had {count:,} {_NOUNS[measure]}{way} in a minute, {usual} {most:,}"
-    if kind == "new-device":
-        return f"{device} is a new device, {'serving' if flow['serves'] else 'using'} {service}"
-    verb = "served" if flow["serves"] else "used"
-    if kind == "new-service":
-        return f"{device} has never {verb} {service}"
-    if kind == "new-peer":
-        return f"{device} has never {verb} {service} {'to' if flow['serves'] else 'with'} {peer}"
-    way = max(("sent", "received"), key=lambda way: flow[f"strength.{way}"])
-    size, most = (quantity(flow[name], "bytes") for name in (way, f"most_{way}"))
-    return f"{device} {way} {size} in one {service} flow, usually at most {most}"
+Row = Mapping[str, Any]
+_WINDOWS = {MINUTE: "a minute", HOUR: "an hour", DAY: "a day"}
+_NOUNS = {"failures": "failed flows", "targets": "different addresses and ports"}
 
 
-def reason(flow: Mapping[str, Any], failed: Sequence[str], names: Mapping[str, str]) -> str:
-    """For one judged flow, each check that it `failed`, or else why it passes."""
-    if failed:
-        return "; ".join(_phrase(kind, flow, names) for kind in failed)
-    if not flow["ours"]:
+def _name(row: Row, names: Mapping[str, str]) -> str:
+    return (
+        names.get(row["device_id"]) or names.get(row["device"]) or row["host_name"] or row["device"]
+    )
+
+
+def _burst_name(row: Row) -> str:
+    if row["kind"] == "failures":
+        return ""
+    if row["kind"] == "fan-out" or 2 * row["hour_targets"] > row["flows"]:
+        return ", as in a scan"
+    return ", as in a brute force" if row["service"] in LOGINS else ", as in a flood"
+
+
+def _pace(row: Row) -> str:
+    return f"every {span(row['interval'])}" if row["interval"] else "again and again"
+
+
+def _measured(row: Row, device: str, peer: str) -> str:
+    kind, service, measure = row["kind"], row["service"], row["measure"]
+    amount = f"{row['value']:,.0f} {_NOUNS.get(measure, measure)}"
+    size, window = quantity(round(row["value"]), "bytes"), _WINDOWS.get(row["window"])
+    usual = f"{'usually' if row['known'] else 'other devices'} at most {row['usual']:,.0f}"
+    toward = f"{'from' if row['serves'] else 'to'} {peer}"
+    match kind:
+        case "size":
+            return f"{device} {measure.split()[1]} {size} in one {service} flow, {usual} bytes"
+        case "leak":
+            return f"a leak: {device} sent {size} over {service} in {window}, lately to {peer}, {usual}"
+        case "scan":
+            return f"a scan: {device} tried {amount} in {window}, {usual}"
+        case "flood":
+            return (
+                f"a flood: {device} had {amount} of {service} in {window}, lately {toward}, {usual}"
+            )
+        case "brute-force":
+            return f"a brute force: {device} had {amount} of {service} in {window}, lately {toward}, {usual}"
+        case "dns-tunnel":
+            count = row["hour_names" if row["window"] == HOUR else "day_names"]
+            return (
+                f"a DNS tunnel: {device} asked for {count:,} names of {amount} in {window}, "
+                f"such as {row['name'][-80:]}, {usual} characters"
+            )
+    way = " from outside" * row["inbound"]
+    return f"{device} had {amount}{way} in a minute, {usual}{_burst_name(row)}"
+
+
+def _phrase(row: Row, names: Mapping[str, str]) -> str:
+    device, service, detail = _name(row, names), row["service"], row["detail"]
+    peer = names.get(row["peer_id"]) or names.get(row["peer"]) or row["peer_name"] or row["peer"]
+    sender, server = (peer, device) if row["serves"] else (device, peer)
+    verb, toward = ("served", "to") if row["serves"] else ("used", "with")
+    match row["kind"]:
+        case "silence":
+            state = "was silent" if row["is_over"] else "has been silent"
+            return (
+                f"{device} {state} for {span(row['value'])}, usually at most {span(row['usual'])}"
+            )
+        case "new-device":
+            return f"{device} is a new device, {'serving' if row['serves'] else 'using'} {service}"
+        case "new-service":
+            again = f", and now does {_pace(row)}, like a beacon" * ((row["half_hours"] or 0) > 2)
+            return f"{device} has never {verb} {service}{again}"
+        case "new-peer":
+            return f"{device} has never {verb} {service} {toward} {peer}"
+        case "beacon":
+            count = f": {row['value']:,.0f} times so far" * (row["value"] > 1)
+            return f"a beacon: {device} calls {peer} on {service} {_pace(row)}{count}"
+        case "new-write" | "new-command":
+            return f"{sender} has never sent the Modbus command '{detail}' to {server}"
+        case "new-topic":
+            action, _, topic = detail.partition(" ")
+            did = "published" if action == "publish" else "subscribed"
+            return f"{sender} has never {did} to the MQTT topic '{topic}'"
+    return _measured(row, device, peer)
+
+
+def phrases(alerts: pl.DataFrame, names: Mapping[str, str]) -> list[str]:
+    return [_phrase(row, names) for row in alerts.iter_rows(named=True)]
+
+
+def passing(row: Row, names: Mapping[str, str]) -> str:
+    if not row["ours"]:
         return "neither end is a local address, so it is not judged"
-    return f"within what is normal for {names.get(flow['device'], flow['device'])}"
-
-
-def _doubt(habit: Habit) -> str:
-    if habit.habit in _ABUSED:
-        return f"{_ABUSED[habit.habit]} is a favourite of botnets"
-    if habit.flows >= 20 and 2 * habit.failures > habit.flows:
-        return f"{percent(habit.failures / habit.flows)} of them failed"
-    return ""
-
-
-def _habit_line(habit: Habit) -> str:
-    peers = habit.networks[:_LISTED_PEERS]
-    if more := len(habit.networks) - len(peers):
-        peers.append(f"{more:,} more")
-    peers += ["changing local peers"] * habit.rotates_local
-    peers += ["changing outside peers"] * habit.rotates_outside
-    line = f"  {'serves' if habit.serves else 'uses'} {habit.habit} with {', '.join(peers)}: "
-    line += f"{habit.flows:,} flow{'s' * (habit.flows != 1)}"
-    line += f", sending up to {quantity(habit.sent, 'bytes')}"
-    return line + (f"  CHECK: {doubt}" if (doubt := _doubt(habit)) else "")
-
-
-def _device_lines(address: str, device: Device) -> Iterator[str]:
-    flows, peers, failures = device.outbound
-    if not device.habits:
-        yield f"{address} only answers other devices"
-        return
-    line = address
-    if flows:
-        line += f": in a minute, flows up to {flows:,}, peers {peers:,}, failures {failures:,}"
-    yield line + ("  CHECK: so many peers suggest a scan" if peers >= _SWEEP_PEERS else "")
-    habits = sorted(device.habits, key=lambda habit: not _doubt(habit))
-    yield from map(_habit_line, habits[:_LISTED_HABITS])
-    if rest := habits[_LISTED_HABITS:]:
-        yield f"  and {len(rest):,} more: {', '.join(habit.habit for habit in rest[:40])}"
-
-
-def listing(baseline: Baseline) -> Iterator[str]:
-    """Devices with something to check come first."""
-    yield "Taken to be normal. An infection that is already here will not be reported, so read it:"
-    described = [list(_device_lines(*item)) for item in baseline.devices.items()]
-    described.sort(key=lambda lines: (not any("CHECK" in line for line in lines), len(lines) == 1))
-    for lines in described[:_LISTED_DEVICES]:
-        yield from lines
-    if more := len(described[_LISTED_DEVICES:]):
-        yield f"and {more:,} more devices, which the model file's manifest.json lists."
+    return f"within what is normal for {_name(row, names)}"

@@ -1,0 +1,162 @@
+"""Devices that are no longer heard, while others are.
+
+Gaps are measured in listening time, which stands still while the sensor hears nothing at all.
+So neither an outage nor a clock that jumps makes every device silent.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.arrays import Floats
+from hedgerow.core.validation import StrictModel
+from hedgerow.detectors.novelty.baseline import Baseline
+from hedgerow.detectors.novelty.kinds import DAY, HOUR, MINUTE
+from hedgerow.flows.clock import LATEST_TIME, Clock
+
+GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR
+_SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
+_SET_BACK = 6 * HOUR  # a clock so far behind its highest reading was reset
+_REGULAR = 20  # different minutes in which a device was heard
+_FIRST_GRACE = DAY  # for a device that has not been heard since training
+
+_col = pl.col
+_HEARD = {"device_id": pl.String, "device": pl.String, "time": pl.Float64, "until": pl.Float64}
+
+
+class SavedPresence(StrictModel):
+    recent: list[float] = []  # the clock's
+    highest: float = 0
+    listened: float = 0
+    heard: list[tuple[str, str, float | None, float]] = []
+
+
+def silence_limit(longest_gap: float) -> float:
+    return max(SHORTEST_SILENCE, GAP_FACTOR * longest_gap)
+
+
+def _speakers(seen: pl.DataFrame) -> pl.DataFrame:
+    """The `row`s at which each device sent something, as either end."""
+    rows = seen.with_row_index("row").filter("ours", _col("time").is_not_null())
+    kept = (_col("row").cast(pl.Int64), "time", "duration")
+    is_answer = _col("peer_local") & _col("traffic") & ~_col("failed") & (_col("received") > 0)
+    return pl.concat(
+        [
+            rows.filter(~(_col("inbound") & _col("failed"))).select("device_id", "device", *kept),
+            rows.filter(is_answer).select(
+                _col("peer_id").alias("device_id"), _col("peer").alias("device"), *kept
+            ),
+        ]
+    ).sort("row", maintain_order=True)
+
+
+class Presence:
+    def __init__(
+        self, saved: SavedPresence, outage: float, baseline: Baseline | None = None
+    ) -> None:
+        self.clock, self._outage = Clock(saved.recent), outage
+        self._highest, self.listened = saved.highest, saved.listened
+        devices = baseline.devices if baseline else {}
+        gaps = {id_: one.longest_gap for id_, one in devices.items() if one.longest_gap is not None}
+        self._limits = pl.DataFrame(
+            [(id_, gap, silence_limit(gap)) for id_, gap in gaps.items()],
+            {"device_id": pl.String, "usual": pl.Float64, "limit": pl.Float64},
+            orient="row",
+        )
+        unheard = self.listened + _FIRST_GRACE
+        heard = {id_: (id_, devices[id_].address or id_, None, unheard) for id_ in gaps}
+        rows = heard | {one[0]: one for one in saved.heard if one[0] in gaps}
+        self._heard = pl.DataFrame(list(rows.values()), _HEARD, orient="row")
+
+    def save(self) -> SavedPresence:
+        return SavedPresence.model_construct(
+            recent=self.clock.recent,
+            highest=self._highest,
+            listened=self.listened,
+            heard=self._heard.rows(),
+        )
+
+    def listen(self, times: pl.Series) -> tuple[Floats, Floats]:
+        """The clock, and the listening time, at each of these rows."""
+        known = times.forward_fill().fill_null(self.clock.now).clip(0, LATEST_TIME)
+        clocks = self.clock.advance(known)
+        highest = np.maximum.accumulate(np.append(self._highest, clocks))
+        steps = np.diff(highest)
+        listened = np.cumsum(np.append(self.listened, np.where(steps > self._outage, 0, steps)))
+        now = self.clock.now
+        self._highest = float(now if now < highest[-1] - _SET_BACK else highest[-1])
+        self.listened = float(listened[-1])
+        return clocks, listened[1:]
+
+    def silences(self, seen: pl.DataFrame) -> pl.DataFrame:
+        """A row where a silence begins, and one with `is_over` where it ends."""
+        before, (clocks, listened) = self.listened, self.listen(seen["time"])
+        heard = _speakers(seen).join(self._limits, "device_id", "semi", maintain_order="left")
+        rows = heard["row"].to_numpy()
+        # A device is heard for as long as its flow lasts.
+        ahead = (_col("time") + _col("duration") - pl.Series(clocks[rows])).clip(
+            0, _col("duration")
+        )
+        at = pl.Series(listened[rows])
+        heard = heard.with_columns(at=at, until=at + ahead, time=_col("time") + ahead)
+        ends = self._heard.select("device_id", at=pl.lit(self.listened))
+        table = pl.concat([self._heard, heard, ends], how="diagonal").with_columns(
+            _col("time", "device").shift().over("device_id").name.prefix("last_"),
+            since=_col("until").cum_max().shift().over("device_id"),
+        )
+        self._heard = (
+            table.filter(_col("until").is_not_null())
+            .group_by("device_id", maintain_order=True)
+            .agg(_col("device", "time").last(), _col("until").max())
+        )
+        gaps = (
+            table.join(self._limits, "device_id", maintain_order="left")
+            .with_columns(due=_col("since") + _col("limit"))
+            .filter(_col("at") > _col("due"))
+        )
+        begun = gaps.filter(_col("due") >= before)
+        noticed = pl.Series(np.searchsorted(listened, begun["due"].to_numpy(), "right"))
+        begun = begun.with_columns(row=noticed, is_over=False, device="last_device")
+        over = gaps.filter(_col("row").is_not_null()).with_columns(is_over=True)
+        found = pl.concat([begun, over]).sort("row", maintain_order=True)
+        rows = found["row"].to_numpy()
+        now, value = pl.Series(clocks[rows]), pl.Series(listened[rows]) - _col("since")
+        start = _col("last_time").fill_null(now - value - _FIRST_GRACE).clip(upper_bound=now)
+        return found.select(
+            "row",
+            "device_id",
+            "device",
+            "usual",
+            "is_over",
+            time=start,
+            duration=now - start,
+            value=now - start,
+        )
+
+
+def outage_seconds(seen: pl.DataFrame) -> float:
+    """How long the whole network can be quiet. With one talker, its silence is all there is to see."""
+    if seen.filter("ours", ~_col("serves"))["device_id"].n_unique() < 2:
+        return _LONGEST_OUTAGE
+    gaps = (seen["time"] // MINUTE).drop_nulls().unique().sort().diff() * MINUTE
+    return min(max(_SHORTEST_OUTAGE, 2 * (gaps.quantile(0.99, "lower") or 0)), _LONGEST_OUTAGE)
+
+
+def longest_gaps(seen: pl.DataFrame, listened: Floats) -> Mapping[str, float]:
+    """Of the devices that were heard regularly, from the start of training to its end.
+
+    Gaps are between the starts of flows, since a log shows a long flow only when it is over.
+    """
+    heard, end = _speakers(seen), float(listened[-1])
+    at = _col("at")
+    table = (
+        heard.with_columns(at=listened[heard["row"].to_numpy()])
+        .group_by("device_id")
+        .agg(
+            gap=pl.max_horizontal(at.diff().max(), at.first(), end - at.last()),
+            minutes=(at // MINUTE).n_unique(),
+        )
+    )
+    regular = table.filter(_col("minutes") >= _REGULAR).select("device_id", "gap").rows()
+    return {device: gap for device, gap in regular if 3 * silence_limit(gap) <= end}
