@@ -68,9 +68,12 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
     is_reply = (target >= EPHEMERAL_FROM) & (
         source.is_between(1, 1023) | source.is_in(_SERVER_PORTS)
     )
+    # Small network stacks ask for names and the time from any port above 1023.
+    is_late_answer = (_col("proto") == "udp") & source.is_in([53, 123]) & (target > 1023)
+    is_reply |= is_late_answer.fill_null(False) & ~target.is_in(_SERVER_PORTS)
     traffic = _col("event").fill_null(INTERIM) == INTERIM
     is_first = traffic & _col("since").is_null() & (_col(EARLIER).fill_null(0) == 0)
-    failed = is_first & _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
+    failed = _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
     is_one_way = _col("to_group") | (is_reply & _col("from_local") & _col("to_local"))
     is_icmp, nearby = _col("proto") == "icmp", _col("peer_local")
     upkeep = (

@@ -8,9 +8,11 @@ import polars as pl
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
 from hedgerow.detectors.novelty.measures import SCALES, is_command, is_habitual, is_personal, spread
 from hedgerow.detectors.novelty.signs import (
+    ENOUGH_FLOWS,
     half_hours_needed,
     is_new_service,
     is_news,
+    is_standby,
     is_stranger,
     is_weak_service,
     rotates,
@@ -27,7 +29,6 @@ SCAN: Limit = (3, 12)
 FLOOD: Limit = (5, 1_000)
 LOGIN_ATTEMPTS: Limit = (3, 20)
 SESSION_ATTEMPTS: Limit = (5, 100)
-ENOUGH_FLOWS = 20  # of one habit, before its peers and sizes are trusted
 STRONGEST_POSSIBLE = 1e12
 _GENERAL_FLOORS = 10  # a phone's or a laptop's hourly and daily floors are so much higher
 _SESSIONS = [f"tcp/{port}" for port in (80, 443, 554, 1883, 8080, 8883)]  # which take passwords
@@ -111,7 +112,8 @@ def _leak() -> Check:
 def _scan() -> Check:
     hour, day = (_lasting(f"{scale}_targets", SCAN, "targets", s) for scale, s in SCALES.items())
     is_unmet = _col("met_unnamed").is_null() & ~_col("shared")
-    return (hour | day).where(is_unmet)
+    is_moving_cloud = _col("rotates_outside") & ~_col("peer_local") & ~_col("failed")
+    return (hour | day).where(is_unmet & ~is_moving_cloud.fill_null(False))
 
 
 def _brute_force() -> Check:
@@ -140,10 +142,11 @@ def _new_service() -> Check:
 
 
 def _new_peer() -> Check:
-    """A new name is weak evidence, and is left to `beacon`."""
+    """A new name or standby server is weak evidence, and is left to `beacon`."""
     # A service seen in several outside networks is found by name, and may well move again.
     spread = pl.when("peer_local").then(1).otherwise(_col("outside_networks").clip(1) ** 3)
     is_new = is_news & is_stranger & ~rotates & ~_col("fallback") & _col("domain").is_null()
+    is_new &= ~is_standby
     is_unearned = (_col("stage") == "other-peer") & _col("peer_local") & ~_col("upkeep")
     return Check(
         pl.when(is_new)

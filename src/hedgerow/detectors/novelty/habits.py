@@ -113,7 +113,7 @@ def learn_habits(
     table = seen.group_by(HABIT).agg(
         _col("sent", "received", "duration").max(),
         flows=_col("is_first").sum().clip(1),
-        failures=_col("failed").sum(),
+        failures=(_col("failed") & _col("is_first")).sum(),
         domains=commonest(_col("domain")),
     )
     if table.height > MAX_HABITS:

@@ -57,11 +57,19 @@ def _device_table(baseline: Baseline) -> pl.DataFrame:
 
 def _habit_table(habits: list[tuple[str, Device, Habit]]) -> pl.DataFrame:
     columns = [*HABIT, "rotates_local", "rotates_outside", "looks_up", "habit_flows"]
-    columns += ["most_sent", "most_received", "longest", "outside_networks", *_most(BY_HABIT)]
+    columns += [
+        "most_sent",
+        "most_received",
+        "longest",
+        "outside_networks",
+        "habit_domains",
+        *_most(BY_HABIT),
+    ]
     rows = (
         (
             *(id_, one.serves, one.habit, one.rotates_local, one.rotates_outside, one.looks_up),
             *(one.flows, one.sent, one.received, one.duration, sum("/" in n for n in one.networks)),
+            len(one.domains),
             *(one.peaks.get(name, 0) for name in BY_HABIT),
         )
         for id_, _, one in habits

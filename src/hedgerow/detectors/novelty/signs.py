@@ -4,7 +4,9 @@ import polars as pl
 
 from hedgerow.detectors.novelty.kinds import ABUSED, LOGINS
 from hedgerow.detectors.novelty.measures import is_habitual, is_personal
-from hedgerow.flows.connections import EPHEMERAL_FROM
+from hedgerow.flows.connections import EPHEMERAL_FROM, NTP
+
+ENOUGH_FLOWS = 20  # of one habit, before its peers and sizes are trusted
 
 _col = pl.col
 _outside = ~_col("peer_local")
@@ -23,22 +25,26 @@ is_new_service = is_news & (
     _col("habit_flows").is_null() | (_col("fallback") & is_stranger & ~rotates)
 )
 
+# What sound devices fall back on when their usual servers fail.
+is_standby = _outside & ~_col("serves") & _col("service").is_in(["icmp", "udp/53", "tcp/53", NTP])
 # New services that sound devices often try once, and that so count only if they are kept up:
-# another port of a domain that it knows, a ping to see whether it is online, a call back that fails.
+# those, another port of a domain that the device knows, and a call back that is not answered.
 is_weak_service = (
     is_new_service
     & ~_col("serves")
     & ~_col("service").is_in([*ABUSED, *LOGINS])
-    & (
-        _col("own_domain")
-        | (_outside & (_col("service") == "icmp"))
-        | (_col("failed") & (_col("port") >= EPHEMERAL_FROM))
-    )
+    & (is_standby | _col("own_domain") | (_col("failed") & (_col("port") >= EPHEMERAL_FROM)))
 )
 
+# A few long sessions with unnamed servers do not show whether those servers move.
+_is_settled = (
+    (_col("habit_flows") >= ENOUGH_FLOWS)
+    | (_col("habit_domains") > 0)
+    | (_col("outside_networks") == 0) & ~_col("rotates_outside")
+).fill_null(True)
 _skips_look_up = _col("looks_up") & _col("has_names") & _col("domain").is_null()
-_stands_out = (
-    _col("domain").is_not_null() | ~_col("rotates_outside").fill_null(False) | _skips_look_up
+_stands_out = _col("domain").is_not_null() | (
+    _is_settled & (_skips_look_up | ~_col("rotates_outside").fill_null(False))
 )
 _is_newcomers = (_col("stage") == "other-peer") & ~_col("general") & ~_col("upkeep")
 # The rows whose meetings with their peer are counted.

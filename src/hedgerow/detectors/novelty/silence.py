@@ -38,8 +38,8 @@ def silence_limit(longest_gap: float) -> float:
 
 def _speakers(seen: pl.DataFrame) -> pl.DataFrame:
     """The `row`s at which each device sent something, as either end."""
-    rows = seen.with_row_index("row").filter("ours", _col("time").is_not_null())
-    kept = (_col("row").cast(pl.Int64), "time", "duration")
+    rows = seen.with_columns(row=pl.int_range(pl.len())).filter("ours", _col("time").is_not_null())
+    kept = ("row", "time", "duration")
     is_answer = _col("peer_local") & _col("traffic") & ~_col("failed") & (_col("received") > 0)
     return pl.concat(
         [

@@ -74,7 +74,9 @@ def _phrase(row: Row, names: Mapping[str, str]) -> str:
         case "new-device":
             return f"{device} is a new device, {'serving' if row['serves'] else 'using'} {service}"
         case "new-service":
-            again = f", and now does {_pace(row)}, like a beacon" * ((row["half_hours"] or 0) > 2)
+            again = f" before, and now uses it {_pace(row)}, like a beacon" * (
+                (row["half_hours"] or 0) > 2
+            )
             return f"{device} has never {verb} {service}{again}"
         case "new-peer":
             return f"{device} has never {verb} {service} {toward} {peer}"
