@@ -51,11 +51,12 @@ def test_incidents_are_by_device_and_kind_and_end_when_quiet(model, log):
     assert len(ids(closed)) == 4
 
 
-def test_a_long_incident_gives_ever_rarer_updates_and_a_prompt_one_for_news(model, log):
+def test_a_long_incident_gives_ever_rarer_updates_and_swallows_no_other_service(model, log):
     beacon = [flow(LATER + 600 * n, port=6667) for n in range(144)]
-    updates = having("updated", watched(model, log, [*beacon, flow(LATER + DAY, port=23)]))
-    assert [one["hedgerow"]["flows"] for one in updates] == [7, 19, 43, 91, 145]
-    assert "tcp/23" in updates[-1]["event"]["reason"]
+    records = watched(model, log, [*beacon, flow(LATER + DAY, port=23)])
+    assert [one["hedgerow"]["flows"] for one in having("updated", records)] == [7, 19, 43, 91]
+    opened = [one["hedgerow"]["services"] for one in having("opened", records)]
+    assert opened == [["tcp/6667"], ["tcp/23"]]
 
 
 def test_a_new_device_is_reported_once(model, log):
@@ -123,7 +124,7 @@ def test_the_allow_list_lets_pass_only_what_it_names(model, log, tmp_path):
         ('devise = "x"', "allow.0.devise"),
         ('device = "pump"', "'pump' is not an address"),
         ('service = "telnet"', "allow.0.service"),
-        ('kind = "scan"', "this model raises 'fan-out'"),
+        ('kind = "worm"', "this model raises 'new-write'"),
     ],
 )
 def test_a_bad_allow_list_is_refused(model, log, tmp_path, rule, message):

@@ -1,3 +1,4 @@
+import base64
 import json
 import logging
 from hashlib import blake2b
@@ -237,13 +238,9 @@ def test_the_state_holds_no_hash_that_a_library_may_change(novelty):
     novelty.judge(
         novelty.read(hedgerow.read_flows(frame([flow()])).first), state := novelty.new_state()
     )
-    device, peer = (
-        int.from_bytes(blake2b(one.encode(), digest_size=8).digest(), "little")
-        for one in (PUMP, BROKER)
-    )
-    assert state.save()["known"] == [
-        [(device >> 3) + int(LATER // 15), 1, f"{1 << peer % 2048:x}", 0]
-    ]
+    device = int.from_bytes(blake2b(PUMP.encode(), digest_size=8).digest(), "little")
+    table = np.frombuffer(base64.b64decode(state.save()["windows"]["known devices 60"][1]), "<i8")
+    assert table.tolist() == [(device >> 3) + int(LATER // 15), LATER, 1, 1, 1, 0]
 
 
 def test_the_rates_in_a_state_of_format_1_carry_on(novelty):

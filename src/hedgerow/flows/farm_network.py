@@ -6,6 +6,7 @@ servers move. It shows the gateway at work, and backs no claim about real traffi
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -122,7 +123,7 @@ class _Farm:
 
     def lease_events(self, device: _Device) -> pl.DataFrame:
         times = np.array([when for when, _, _ in self.leases[device]])
-        more = {
+        more: dict[str, Any] = {
             "id.orig_p": DHCP_CLIENT_PORT,
             "event": "lease",
             "name": device.host_name,
@@ -154,7 +155,7 @@ class _Farm:
         )
 
     def asks(
-        self, device: _Device, server: _Device, times: Floats, service: str, **message: object
+        self, device: _Device, server: _Device, times: Floats, service: str, **message: Any
     ) -> Iterator[pl.DataFrame]:
         ends = (times, self.host(device, times), self.host(server, times), service)
         yield flows(*ends, self.about(420, 0.1, times), self.about(260, 0.1, times))

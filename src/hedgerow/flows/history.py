@@ -72,15 +72,15 @@ def _as_their_flows(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def read_history(flows: Flows, split_column: str | None = None, *, context: bool = False) -> Rows:
+def read_history(flows: Flows, split_column: str | None = None) -> Rows:
     """The portable columns, and `split_column` as SPLIT_COLUMN.
 
     An unlabelled flow has NO_CLASS, unless no flow has a label: then all are taken as benign.
-    With `context` there are events too, each with the class and the group of its conversation.
+    There are events too, each with the class and the group of its conversation.
     """
     names, rule = history_columns(flows), flows.label_rule
     tally, parts, rows = LabelTally(rule), [], 0
-    for batch in flows.batches(context=context):
+    for batch in flows.batches(context=True):
         rows += batch.frame.height + (0 if batch.events is None else batch.events.height)
         if rows > MAX_FLOWS:
             raise InputError(
@@ -91,7 +91,7 @@ def read_history(flows: Flows, split_column: str | None = None, *, context: bool
         if split_column:
             groups = flows.typed(batch, {split_column: "category"}).to_series()
             part = part.with_columns(groups.alias(SPLIT_COLUMN))
-        parts.append(in_context(batch, part) if context else part)
+        parts.append(in_context(batch, part))
     if not rows:
         raise InputError(f"{listed(flows.table.names, 3)} holds no flows.")
     frame = pl.concat(parts)

@@ -52,7 +52,7 @@ def _read_what_can_be(
 def readable_rows(model: Model, batch: Batch) -> tuple[Batch, pl.DataFrame]:
     """The rows that can be read, as they came and typed. If none can, that is an error."""
     kept, flows = _read_what_can_be(
-        batch.frame, lambda rows: model.read(replace(batch, frame=rows))
+        batch.frame, lambda rows: model.read(replace(batch, frame=rows, events=None))
     )
     is_whole = len(kept) == batch.frame.height
     return batch if is_whole else replace(batch, frame=batch.frame[kept]), flows
@@ -119,11 +119,14 @@ class Detection:
     activity: Callable[[], pl.DataFrame]  # a row for each flow of a device
 
     @classmethod
+    def of_sequence(cls, verdicts: Verdicts) -> "Detection":
+        assert isinstance(verdicts, NoveltyVerdicts)
+        return cls(verdicts.times, verdicts.alerts, phrases, verdicts.activity)
+
+    @classmethod
     def of(
         cls, model: Model, batch: Batch, flows: pl.DataFrame, verdicts: Verdicts, local: Networks
     ) -> "Detection":
-        if isinstance(verdicts, NoveltyVerdicts):
-            return cls(verdicts.times, verdicts.alerts, phrases, verdicts.activity)
         context = Context.of(model, batch)
         times, rows = (
             context.times(),

@@ -13,8 +13,12 @@ from pydantic import JsonValue
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
+from hedgerow.flows.connections import judging_time
+from hedgerow.flows.context import is_flow
 from hedgerow.flows.dataset import adapted
+from hedgerow.flows.history import MAX_FLOWS
 from hedgerow.flows.profile import load_profile
+from hedgerow.flows.sorting import Sorter
 from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.home_assistant import HomeAssistant
 from hedgerow.gateway.delivery.outbox import Outbox
@@ -38,6 +42,7 @@ _POLL_SECONDS = 0.05
 _RECORD_DELAY = 0.25  # under a backlog, records are stored and sent together at this interval
 _CHECKPOINT_SECONDS = 60  # with no record to store; a restart only reads this much again
 _JUDGED_AT_ONCE = 20_000
+_BACKLOG_SECONDS = 2.0  # of reading, after which a live source's flows wait no longer to be sorted
 _FITS = "fits"  # in the position: the source, once it has shown flows that fit the model
 _DRAIN_AT_END, _DRAIN_ON_STOP = 10.0, 2.0
 
@@ -98,6 +103,7 @@ class Watcher:
         self._fit = FitCheck(self._model, saved.position.get(_FITS) == options.source)
         self._outbox = Outbox(state, sinks, options.queue_limit, metrics)
         self._records: list[str] = []
+        self._backlog = Sorter()
         self._layout: Batch | None = None  # the source's columns, with no rows
         self._is_saved, self._saved_at, self._saving_took = True, time.monotonic(), 0.0
         self._has_grown, self._complained_at = False, -float("inf")
@@ -159,17 +165,21 @@ class Watcher:
             self._complained_at = time.monotonic()
             log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
 
-    def _judge(self, batch: Batch, flows: pl.DataFrame) -> None:
-        self._fit.add(flows, batch.origin.name)
+    def _judge(self, flows: pl.DataFrame, batch: Batch | None = None) -> None:
+        """A model of single flows needs their `batch`, to tell who talked to whom and when."""
         verdicts = self._model.judge(flows, self._model_state)
         unjudged = self._model.unjudged(flows, verdicts)
         if unjudged.any() and not total(self._metrics.unjudged):
             log.warning("Some flows cannot be judged: they have no local address, or no numbers.")
         self._metrics.unjudged.inc(int(unjudged.sum()))
-        found = Detection.of(self._model, batch, flows, verdicts, self._setup.local)
+        if batch:
+            found = Detection.of(self._model, batch, flows, verdicts, self._setup.local)
+        else:
+            found = Detection.of_sequence(verdicts)
+        count = (flows if batch else flows.filter(is_flow)).height
         times, alerts = found.times, self._allow_list.remaining(found.alerts)
         self._incidents.add(times, alerts, lambda some: found.explain(some, self._allow_list.names))
-        self._metrics.flows.inc(batch.frame.height)
+        self._metrics.flows.inc(count)
         self._metrics.alerts.inc(alerting := found.alerts["row"].n_unique())
         self._metrics.allowed.inc(alerting - alerts["row"].n_unique())
         self._metrics.last_flow.set(now := time.time())
@@ -179,7 +189,7 @@ class Watcher:
         # Alerts are reported as such, so only what would pass in silence counts as drift.
         unusual = {way: int((do & ~verdicts.alert).sum()) for way, do in verdicts.unusual().items()}
         times = times.fill_null(now)
-        self._notice("drift", self._drift.add(flows.height, unusual, times[0], times[-1]))
+        self._notice("drift", self._drift.add(count, unusual, times[0], times[-1]))
         self._metrics.drift.set(self._drift.share)
 
     def _take(self, batch: Batch) -> None:
@@ -190,8 +200,33 @@ class Watcher:
         for frame in batch.frame.iter_slices(_JUDGED_AT_ONCE):
             kept, flows = readable_rows(self._model, replace(batch, frame=frame))
             self._skipped(frame.height - flows.height)
-            if flows.height:
-                self._judge(kept, flows)
+            if not flows.height:
+                continue
+            self._fit.add(flows, batch.origin.name)
+            if self._model.is_sequential:
+                self._backlog.add(flows, judging_time(flows))
+            else:
+                self._judge(flows, kept)
+        if self._model.is_sequential and batch.events is not None:
+            self._backlog.add(batch.events, judging_time(batch.events))
+
+    def _judge_backlog(self) -> None:
+        for flows in self._backlog.drain():
+            self._judge(flows)
+
+    def _read(self) -> bool:
+        """Whether there was anything. A sequential model gets all that waits, in time order."""
+        start, has_read = time.monotonic(), False
+        while (batches := self._source.read()) is not None:
+            has_read = True
+            for batch in batches:
+                self._take(batch)
+            is_late = not self._options.once and time.monotonic() - start > _BACKLOG_SECONDS
+            is_done = self._source.ended or self.stop_asked or not self._model.is_sequential
+            if is_done or is_late or self._backlog.rows >= MAX_FLOWS:
+                break
+        self._judge_backlog()
+        return has_read
 
     def _record(self, action: Action, one: Incident) -> str:
         return incident_record(action, one, self._model.detector, self._allow_list.names)
@@ -230,18 +265,16 @@ class Watcher:
         if self.reload_asked:
             self._reload()
         self._take_decisions()
-        batches = self._source.read()
-        for batch in batches or ():
-            self._take(batch)
+        is_idle = not self._read()
         self._skipped(self._source.take_malformed())
-        if batches is None:
+        if is_idle:
             self._incidents.close_idle()
             self._note_changes()
         if news := self._journal.sensor_news():
             self._notice(*news)
-        self._is_saved &= batches is None
+        self._is_saved &= is_idle
         waited = time.monotonic() - self._saved_at
-        is_due = waited >= max(_RECORD_DELAY, 8 * self._saving_took) or batches is None
+        is_due = waited >= max(_RECORD_DELAY, 8 * self._saving_took) or is_idle
         has_news = self._records or (self._has_grown and self._journal.is_refresh_due())
         if (has_news and is_due) or (not self._is_saved and waited >= _CHECKPOINT_SECONDS):
             self._commit()
@@ -250,7 +283,7 @@ class Watcher:
         if self._home_assistant:
             self._home_assistant.pump(self._state, self._has_changed)
         self._has_changed = False
-        return batches is not None
+        return not is_idle
 
     def _finish(self) -> None:
         """Incidents stay open across a restart, unless the input is over or nothing is kept."""
@@ -285,10 +318,13 @@ class Watcher:
                     time.sleep(_POLL_SECONDS)
             for batch in () if self._options.state else self._source.stop():
                 self._take(batch)
+            self._judge_backlog()
             if self._source.ended:
                 self._fit.conclude()
         except InputError:
             # What was found goes out, but the position may be past flows that were not judged.
+            if self._fit.has_fitted:
+                self._judge_backlog()
             if not self._options.state:
                 self._incidents.close_all()
             self._note_changes()

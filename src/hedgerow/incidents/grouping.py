@@ -142,7 +142,7 @@ class Incidents:
 
         It goes by the alert's own time, so that a wrong date touches no other alert's incident.
         """
-        group, quiet, latest = self._open.get(key, ()), self._quiet * alert.lingers, None
+        group, quiet, latest = self._open.get(key, []), self._quiet * alert.lingers, None
         for one in group:
             if alert.start - one.end <= quiet and one.start - alert.end <= quiet:
                 if key[1] == MANY or one.is_about(alert):

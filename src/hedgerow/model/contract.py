@@ -2,8 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -22,6 +22,7 @@ from hedgerow.model.archive import write_archive
 from hedgerow.model.columns import ColumnSummary, summaries_of_typical
 from hedgerow.model.fit import Misfit, column_misfits, fitting, needed_numbers, without_numbers
 from hedgerow.model.head import Head
+from hedgerow.model.in_order import Read, tables_in_order
 from hedgerow.model.manifest import Stored
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts
@@ -170,6 +171,27 @@ class Model(Stored, ABC, Generic[OwnState]):
             reasons = reasons.scatter(alerts, verdicts.explain(alerts).reasons)
         return table.with_columns(reasons=reasons)
 
+    def _tables(
+        self, flows: Flows, tabulate: Callable[[Read, list[str], OwnState], pl.DataFrame]
+    ) -> Iterator[pl.DataFrame]:
+        identifiers, state = self.schema.identifiers(flows), self.new_state()
+
+        def table(read: Read) -> pl.DataFrame:
+            return tabulate(read, identifiers, state)
+
+        batches = self.read_batches(flows)
+        if self.is_sequential:
+            return counting_unjudged(tables_in_order(batches, identifiers, table))
+        return counting_unjudged(map(table, batches))
+
+    def _explain_batch(self, read: Read, identifiers: list[str], state: OwnState) -> pl.DataFrame:
+        batch, flows = read
+        verdicts = self.judge(flows, state)
+        reasons, evidence = verdicts.explain(np.arange(flows.height))
+        table = verdicts.table(batch.columns(identifiers))
+        table = table.with_columns(reasons.alias("reasons"), *evidence)
+        return blanked(table, self.unjudged(flows, verdicts), identifiers)
+
     def _score_codes(self, codes: Flows, explain: bool) -> Iterator[pl.DataFrame]:
         if (coder := self.coder()) is None:
             raise InputError(
@@ -185,11 +207,7 @@ class Model(Stored, ABC, Generic[OwnState]):
         if holds_codes(flows):
             yield from self._score_codes(flows, explain)
             return
-        identifiers, state = self.schema.identifiers(flows), self.new_state()
-        yield from counting_unjudged(
-            self.score_batch(read, identifiers, state, explain=explain)
-            for read in self.read_batches(flows)
-        )
+        yield from self._tables(flows, partial(self.score_batch, explain=explain))
 
     def score(self, flows: Any, *, explain: bool = False) -> pl.DataFrame:
         """`score`, `alert`, `class` and the identifiers, for each row in order.
@@ -213,17 +231,10 @@ class Model(Stored, ABC, Generic[OwnState]):
         >>> {"reasons", "shap.duration"} <= set(explained.columns)
         True
         """
-        flows, tables = as_flows(flows), []
+        flows = as_flows(flows)
         if holds_codes(flows):
             return self.score(flows, explain=True)  # which says why it cannot be done
-        identifiers, state = self.schema.identifiers(flows), self.new_state()
-        for batch, typed in self.read_batches(flows):
-            verdicts = self.judge(typed, state)
-            reasons, evidence = verdicts.explain(np.arange(batch.frame.height))
-            table = verdicts.table(batch.columns(identifiers))
-            table = table.with_columns(reasons.alias("reasons"), *evidence)
-            tables.append(blanked(table, self.unjudged(typed, verdicts), identifiers))
-        return pl.concat(counting_unjudged(tables), how="vertical_relaxed")
+        return pl.concat(self._tables(flows, self._explain_batch), how="vertical_relaxed")
 
     def encode_batches(
         self, flows: Flows, *, record_map: Path | None, epsilon: float | None, unprotected: bool

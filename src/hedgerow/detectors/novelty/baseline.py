@@ -17,6 +17,7 @@ HABIT = ["device_id", "serves", "habit"]
 Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Context = Literal["names", "questions", "hardware addresses", "host names", "modbus", "mqtt"]
+Doubt = Literal["beacon", "scan", "exposed", "abused", "failing", "odd"]
 
 
 class Command(StrictModel):
@@ -54,7 +55,7 @@ class Flag(StrictModel):
     """Something that training took to be normal, but that may be an infection."""
 
     id: str
-    reason: Literal["beacon", "scan", "exposed", "abused", "failing", "odd"]
+    reason: Doubt
     service: str | None  # a habit; None for the device as a whole
     serves: bool
     peer: str | None  # a domain or a network; None for the habit as a whole

@@ -6,7 +6,14 @@ from functools import cache
 import polars as pl
 
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
-from hedgerow.detectors.novelty.measures import SCALES, is_command, is_habitual, is_personal, spread
+from hedgerow.detectors.novelty.measures import (
+    SCALES,
+    is_command,
+    is_habitual,
+    is_personal,
+    spread,
+    uploaded,
+)
 from hedgerow.detectors.novelty.signs import (
     ENOUGH_FLOWS,
     half_hours_needed,
@@ -82,7 +89,9 @@ def _size(way: str) -> Check:
     (factor, floor), usual = SIZES[way], _col(f"most_{way}")
     doubt = 1 + ENOUGH_FLOWS / _col("habit_flows").clip(1)
     longer = (_col("duration") / _col("longest").clip(MINUTE)).clip(1)
-    strength = _col(way) / (factor * doubt * longer * usual).clip(floor)
+    strength = (uploaded if way == "sent" else _col(way)) / (factor * doubt * longer * usual).clip(
+        floor
+    )
     check = Check(strength, pl.lit(f"bytes {way}"), pl.lit(0), _col(way), usual)
     return check.where(_has_sizes & ~is_personal)
 
@@ -167,7 +176,7 @@ def _beacon() -> Check:
 
 
 def _new_device() -> Check:
-    """After its first hour, what it arrived with is still its novelty, unless others do the same."""
+    """After its first hour, a local service that it arrived with is news unless others use it."""
     stays_odd = (_col("stage") == "usual") & _col("peer_local") & ~_col("common") & ~_col("upkeep")
     return Check(pl.when((_col("stage") == "arriving") | stays_odd).then(_FIRM))
 

@@ -131,7 +131,7 @@ class CommandChecks:
         return "new-command" if habit else None, text
 
     def __call__(self, seen: pl.DataFrame) -> pl.DataFrame:
-        """Adds `command`, the kind that a row's message raises, and `said`, the message in words."""
+        """Adds `command`, the kind that a message raises, and `said`, the message in words."""
         asked = (
             seen.with_row_index("place")
             .filter(is_command, "ours")

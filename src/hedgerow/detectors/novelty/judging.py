@@ -14,6 +14,7 @@ from hedgerow.detectors.novelty.signs import is_followed, is_weak_service
 from hedgerow.detectors.novelty.silence import silence_limit
 from hedgerow.detectors.novelty.state import NoveltyState
 from hedgerow.detectors.novelty.strangers import MET
+from hedgerow.flows.context import is_flow
 from hedgerow.incidents.alerts import NOBODY, SEVERITIES, completed
 
 STRENGTHS = [f"strength.{kind}" for kind in FLOW_KINDS]
@@ -152,5 +153,6 @@ class Judge:
             self._host_names, default=None, return_dtype=pl.String
         )
         return Judged(
-            found.select(_KEPT), completed(table.with_columns(_col("host_name").fill_null(trained)))
+            found.select(*_KEPT, is_flow=is_flow),
+            completed(table.with_columns(_col("host_name").fill_null(trained))),
         )

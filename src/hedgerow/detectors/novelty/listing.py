@@ -7,9 +7,9 @@ from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
 
 _LISTED_DEVICES, _LISTED_HABITS, _LISTED_PEERS = 200, 12, 3
 _MISSING = {
-    "names": "DNS answers or TLS server names, so a service whose addresses rotate accepts any peer",
+    "names": "DNS answers or TLS server names, so a service whose peers rotate accepts any",
     "questions": "DNS questions, so DNS tunnels show only by their rate",
-    "hardware addresses": "hardware addresses or DHCP leases, so a device that changes its address is a new device",
+    "hardware addresses": "hardware addresses, so a device whose lease changes is a new device",
 }
 _MISSING_IF_USED = {
     "modbus": ("tcp/502", "Modbus functions, so a reader that starts to write is not noticed"),
@@ -72,12 +72,15 @@ def _device_lines(id_: str, device: Device, baseline: Baseline) -> Iterator[str]
         yield f"  and {len(rest):,} more: {', '.join(habit.habit for habit in rest[:40])}"
 
 
+def _urgency(device: Device) -> tuple[bool, ...]:
+    """Sound devices call home at a steady pace too, so other doubts come before that."""
+    return all(one.reason == "beacon" for one in device.flags), not device.flags, not device.habits
+
+
 def listing(baseline: Baseline) -> Iterator[str]:
     """Devices with something to check come first. Names from traffic are made printable."""
     yield "Taken to be normal. An infection that is already here will not be reported, so read it:"
-    devices = sorted(
-        baseline.devices.items(), key=lambda item: (not item[1].flags, not item[1].habits)
-    )
+    devices = sorted(baseline.devices.items(), key=lambda item: _urgency(item[1]))
     for id_, device in devices[:_LISTED_DEVICES]:
         yield from map(printable, _device_lines(id_, device, baseline))
     if more := len(devices[_LISTED_DEVICES:]):

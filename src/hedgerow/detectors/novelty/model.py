@@ -25,6 +25,7 @@ from hedgerow.detectors.novelty.state import NoveltyState
 from hedgerow.detectors.novelty.verdicts import NoveltyVerdicts
 from hedgerow.flows.addresses import Networks, pack
 from hedgerow.flows.connections import OPTIONAL, REQUIRED, judging_time, observe
+from hedgerow.flows.context import in_context
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.portable import available, portable
@@ -37,6 +38,7 @@ from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts
 from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
+from hedgerow.readers.events import INTERIM
 
 
 class NoveltyParameters(StrictModel):
@@ -108,9 +110,13 @@ class NoveltyModel(Model[NoveltyState]):
         return NoveltyState(self.parameters.baseline, saved)
 
     def read(self, batch: Batch) -> pl.DataFrame:
-        """The portable columns that it needs, and times even if it was trained without them."""
+        """The portable columns that it needs, and times even if it was trained without them.
+
+        The batch's events follow its flows.
+        """
         batch = adapted(batch, self.schema.profile)
-        return portable(batch, list(dict.fromkeys([*self.schema.columns, *available(batch)])))
+        names = list(dict.fromkeys([*self.schema.columns, *available(batch)]))
+        return in_context(batch, portable(batch, names))
 
     def misfits(self, flows: pl.DataFrame) -> set[Misfit]:
         """Every device is a new category, and so is every service, so those are not compared."""
@@ -118,7 +124,13 @@ class NoveltyModel(Model[NoveltyState]):
         needed |= dict.fromkeys(("id.orig_h", "id.resp_h", "proto"), ColumnSummary())
         if "coarse_state" in needed:
             needed["coarse_state"] = ColumnSummary(values=["answered", "rejected", "unanswered"])
-        found = column_misfits(flows, needed)
+        # Events have no sizes and no state, and say nothing of whether the flows do.
+        traffic = (
+            flows.filter(pl.col("event").fill_null(INTERIM) == INTERIM)
+            if "event" in flows
+            else flows
+        )
+        found = column_misfits(traffic, needed) if traffic.height else set()
         if any(one.column in REQUIRED for one in found):
             return found
         for some in (flows.head(100), flows):
@@ -133,7 +145,7 @@ class NoveltyModel(Model[NoveltyState]):
 
     def unjudged(self, flows: pl.DataFrame, verdicts: Verdicts) -> Bools:
         assert isinstance(verdicts, NoveltyVerdicts)
-        return ~verdicts.has_device
+        return ~verdicts.has_device & verdicts.is_flow
 
     def judge(self, flows: pl.DataFrame, state: NoveltyState | None = None) -> NoveltyVerdicts:
         state, parameters = state or self.new_state(), self.parameters

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 
 from hedgerow.core.quantities import percent, span
-from hedgerow.detectors.novelty.baseline import HABIT, Device, Flag, Habit
+from hedgerow.detectors.novelty.baseline import HABIT, Device, Doubt, Flag, Habit
 from hedgerow.detectors.novelty.identity import is_mac, is_random_mac
 from hedgerow.detectors.novelty.kinds import ABUSED
 from hedgerow.detectors.novelty.strangers import HALF_HOUR, ONE_MEETING
@@ -43,7 +43,8 @@ def with_makes(devices: Mapping[str, Device]) -> dict[str, Device]:
     traits = {
         id_: _traits(one) for id_, one in devices.items() if one.habits and not one.general_purpose
     }
-    prefix_of, makes = dict(zip(devices, prefixes, strict=True)), {}
+    prefix_of = dict(zip(devices, prefixes, strict=True))
+    makes: dict[str, int] = {}
     leaders: dict[str | None, list[str]] = {}
     for id_ in sorted(traits, key=lambda id_: (len(traits[id_]), id_)):
         own, peers = traits[id_], leaders.setdefault(prefix_of[id_], [])
@@ -56,7 +57,7 @@ def with_makes(devices: Mapping[str, Device]) -> dict[str, Device]:
     return {id_: one.model_copy(update={"make": makes.get(id_)}) for id_, one in devices.items()}
 
 
-def _flag(device: str, reason: str, habit: Habit | None, peer: str | None, text: str) -> Flag:
+def _flag(device: str, reason: Doubt, habit: Habit | None, peer: str | None, text: str) -> Flag:
     service, serves = (habit.habit, habit.serves) if habit else (None, False)
     name = hashlib.sha256(json.dumps([device, reason, service, serves, peer]).encode())
     return Flag(
@@ -164,7 +165,7 @@ def _habit_flags(
 
 def with_flags(devices: Mapping[str, Device], seen: pl.DataFrame) -> dict[str, Device]:
     devices, steady = with_makes(devices), _steady_peers(seen)
-    twins = Counter(one.make for one in devices.values() if one.make is not None)
+    twins = Counter[int | None](one.make for one in devices.values() if one.make is not None)
     users: dict[int | None, Counter[tuple[str, str | None]]] = {None: Counter()}
     for one in devices.values():
         if one.make is not None:

@@ -7,6 +7,7 @@ pace, or the length of a silence.
 import ipaddress
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -146,9 +147,7 @@ def _flood(victim: Victim, intensity: float) -> pl.DataFrame | None:
     return flows(times, victim.host(times), found[1], found[0], 120, 60)
 
 
-def _message(
-    victim: Victim, service: str, intensity: float, **message: object
-) -> pl.DataFrame | None:
+def _message(victim: Victim, service: str, intensity: float, **message: Any) -> pl.DataFrame | None:
     habit, found = victim.habit(service), victim.usual(_col("service") == service)
     if not (found and habit and (habit.commands or habit.topics)):
         return None

@@ -27,13 +27,19 @@ is_new_service = is_news & (
 
 # What sound devices fall back on when their usual servers fail.
 is_standby = _outside & ~_col("serves") & _col("service").is_in(["icmp", "udp/53", "tcp/53", NTP])
+_is_lost_call = (
+    _col("failed")
+    & ~_outside
+    & _col("service").str.starts_with("tcp/")
+    & (_col("port") >= EPHEMERAL_FROM)
+)
 # New services that sound devices often try once, and that so count only if they are kept up:
-# those, another port of a domain that the device knows, and a call back that is not answered.
+# those, another port of a domain that the device knows, and a local call back that is not answered.
 is_weak_service = (
     is_new_service
     & ~_col("serves")
     & ~_col("service").is_in([*ABUSED, *LOGINS])
-    & (is_standby | _col("own_domain") | (_col("failed") & (_col("port") >= EPHEMERAL_FROM)))
+    & (is_standby | _col("own_domain") | _is_lost_call)
 )
 
 # A few long sessions with unnamed servers do not show whether those servers move.

@@ -20,6 +20,7 @@ _SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
 _SET_BACK = 6 * HOUR  # a clock so far behind its highest reading was reset
 _REGULAR = 20  # different minutes in which a device was heard
 _FIRST_GRACE = DAY  # for a device that has not been heard since training
+_MOST_UNHEARD = 0.25  # if more are, the source covers only part of the network
 
 _col = pl.col
 _HEARD = {"device_id": pl.String, "device": pl.String, "time": pl.Float64, "until": pl.Float64}
@@ -115,6 +116,8 @@ class Presence:
             .with_columns(due=_col("since") + _col("limit"))
             .filter(_col("at") > _col("due"))
         )
+        if self._heard["time"].null_count() > _MOST_UNHEARD * self._heard.height:
+            gaps = gaps.filter(_col("last_time").is_not_null())
         begun = gaps.filter(_col("due") >= before)
         noticed = pl.Series(np.searchsorted(listened, begun["due"].to_numpy(), "right"))
         begun = begun.with_columns(row=noticed, is_over=False, device="last_device")
@@ -136,7 +139,7 @@ class Presence:
 
 
 def outage_seconds(seen: pl.DataFrame) -> float:
-    """How long the whole network can be quiet. With one talker, its silence is all there is to see."""
+    """How long the whole network can be quiet. With one talker, every gap is that device's."""
     if seen.filter("ours", ~_col("serves"))["device_id"].n_unique() < 2:
         return _LONGEST_OUTAGE
     gaps = (seen["time"] // MINUTE).drop_nulls().unique().sort().diff() * MINUTE

@@ -14,6 +14,7 @@ from hedgerow.detectors.novelty.measures import is_habitual
 from hedgerow.detectors.novelty.model import NoveltyModel, NoveltyParameters
 from hedgerow.flows.addresses import local_networks
 from hedgerow.flows.connections import observe
+from hedgerow.flows.context import is_flow
 from hedgerow.model.schema import InputSchema
 
 _HELD_OUT = 0.25  # the latest share of training, on which the false-alarm rate is measured
@@ -24,13 +25,12 @@ def _within_max_fpr(model: NoveltyModel, max_fpr: float, flows: pl.DataFrame) ->
     """Never lowered: a rate that the default already meets is no reason to alert on more."""
     start, local = round(flows.height * (1 - _HELD_OUT)), model.local_networks
     early, late = flows[:start], flows[start:]
-    is_flow = late.select(observe(late, local)["event"].is_null()).to_series().to_numpy()
-    if not is_flow.any() or observe(early, local).filter(is_habitual).is_empty():
+    if late.filter(is_flow).is_empty() or observe(early, local).filter(is_habitual).is_empty():
         raise InputError(
             f"There are too few flows to measure {option('max_fpr')} on the latest quarter."
         )
     verdicts = model.with_baseline(learn(*identified(early, local))).judge(late)
-    strengths = np.sort(verdicts.strengths[is_flow].max(axis=1))
+    strengths = np.sort(verdicts.strengths[verdicts.is_flow].max(axis=1))
     highest_silenced = strengths[len(strengths) - 1 - int(max_fpr * len(strengths))]
     cut = max(1.0, float(np.nextafter(highest_silenced, np.inf)))
     return replace(model, parameters=model.parameters.model_copy(update={"cut": cut}))
@@ -80,14 +80,16 @@ def fit_novelty(job: Job) -> NoveltyModel:
         raise InputError("novelty learns from benign flows, and there are none to learn from.")
     flows = history.frame if is_benign.all() else history.frame.filter(is_benign)
     seen, directory = identified(flows, local)
-    normal = seen.filter(pl.col("event").is_null())
+    normal = seen.filter(is_flow)
     if not seen["ours"].any():
         raise InputError(
             f"No flow has an address in {listed(local.ranges)}; "
             f"name the farm's own networks with {option('local_net')}."
         )
     parameters = NoveltyParameters(
-        card=job.schema.summarising(flows.select(pl.col("^(duration|.*_ip_bytes)$"))),
+        card=job.schema.summarising(
+            flows.filter(is_flow).select(pl.col("^(duration|.*_ip_bytes)$"))
+        ),
         local_net=local.ranges,
         baseline=learn(seen, directory),
         benign=history.classes.names[0] if history.classes.benign == 1 else "benign",
@@ -95,6 +97,5 @@ def fit_novelty(job: Job) -> NoveltyModel:
     )
     model = NoveltyModel(parameters)
     model = model if max_fpr is None else _within_max_fpr(model, max_fpr, flows)
-    left_out = history.frame.filter(~is_benign)
-    left_out = left_out.filter(pl.col("event").is_null()) if "event" in left_out else left_out
+    left_out = history.frame.filter(~is_benign, is_flow)
     return replace(model, cautions=_cautions(model, normal, left_out.height))

@@ -1,7 +1,7 @@
 """Extending a baseline with later traffic, less whatever belongs to an incident."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -22,6 +22,7 @@ _BUILD_UP = 2 * DAY  # for which evidence is kept before an incident opens
 _NOTABLE_RISE = 1.5
 
 _col = pl.col
+Item = TypeVar("Item")
 
 
 class Span(NamedTuple):
@@ -70,12 +71,16 @@ def _is_suspect(seen: pl.DataFrame, known: Sequence[str], spans: Sequence[Span])
     ).to_series()
 
 
-def _union(old: Sequence[str], new: Sequence[str]) -> list[str]:
+def _union(old: Sequence[Item], new: Sequence[Item]) -> list[Item]:
     return list(dict.fromkeys([*old, *new]))[-MAX_PEERS:]
 
 
 def _highest(old: Mapping[str, float], new: Mapping[str, float]) -> dict[str, float]:
     return {name: max(old.get(name, 0), new.get(name, 0)) for name in {**old, **new}}
+
+
+def _each_highest(old: Sequence[float], new: Sequence[float]) -> Any:
+    return tuple(map(max, old, new))
 
 
 def _merged_habit(old: Habit, new: Habit) -> Habit:
@@ -110,15 +115,15 @@ def _merged_device(old: Device, new: Device, is_whole: bool) -> Device:
     ]
     return Device(
         flows=old.flows + new.flows,
-        outbound=tuple(map(max, old.outbound, new.outbound)),
-        inbound=tuple(map(max, old.inbound, new.inbound)),
+        outbound=_each_highest(old.outbound, new.outbound),
+        inbound=_each_highest(old.inbound, new.inbound),
         habits=list(habits.values()),
         address=new.address or old.address,
         host_name=new.host_name or old.host_name,
         general_purpose=new.general_purpose,
         domains=_union(old.domains, new.domains),
         peaks=_highest(old.peaks, new.peaks),
-        busiest_hour=tuple(map(max, old.busiest_hour, new.busiest_hour)),
+        busiest_hour=_each_highest(old.busiest_hour, new.busiest_hour),
         longest_gap=max(gaps, default=None),
         flags=list((flags | {one.id: one for one in old.flags}).values()),
     )
@@ -146,7 +151,8 @@ def _habit_additions(old: Habit | None, new: Habit, is_general: bool) -> Iterato
     if old and (most := new.peaks.get("day_sent", 0)) > _NOTABLE_RISE * old.peaks.get(
         "day_sent", most
     ):
-        yield f"sends up to {most:,.0f} bytes a day over {new.habit}, not {old.peaks['day_sent']:,.0f}"
+        before = old.peaks["day_sent"]
+        yield f"sends up to {most:,.0f} bytes a day over {new.habit}, not {before:,.0f}"
 
 
 def _additions(old: Baseline, new: Baseline) -> Iterator[str]:

@@ -42,6 +42,7 @@ class NoveltyVerdicts(Verdicts):
             how="diagonal_relaxed",
         )
         self.times, self.has_device = self._rows["time"], self._as_given("ours")
+        self.is_flow = self._as_given("is_flow")
 
     def _as_given(self, column: str) -> Bools:
         return self._rows[column].to_numpy()[self._rank]
@@ -49,7 +50,7 @@ class NoveltyVerdicts(Verdicts):
     def activity(self) -> pl.DataFrame:
         """A row for each flow, or piece of one, that has a device."""
         rows = self._rows.filter("ours", "traffic").with_columns(answered=~_col("failed"))
-        return rows.drop("failed", "traffic", "ours", "known", *STRENGTHS)
+        return rows.drop("failed", "traffic", "ours", "known", "is_flow", *STRENGTHS)
 
     @cached_property
     def _shown(self) -> pl.DataFrame:
@@ -125,9 +126,9 @@ class NoveltyVerdicts(Verdicts):
         return ["Most attacks came from addresses that were new, so finding them is trivial."]
 
     def unusual(self) -> dict[str, Bools]:
-        ours, known, is_flow = self.has_device, self._as_given("known"), self._as_given("is_first")
+        ours, known = self.has_device, self._as_given("known")
         ways = outside_ranges(self._flows, self._ranges) | {
             "have no local address at either end": ~ours,
             "are of devices that training did not show": ours & ~known,
         }
-        return {way: rows & is_flow for way, rows in ways.items()}
+        return {way: rows & self.is_flow for way, rows in ways.items()}

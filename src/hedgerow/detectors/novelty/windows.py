@@ -41,13 +41,13 @@ class Window:
         recent = self._table[self._table[:, _TIME] >= now - 2 * self._seconds]
         return recent.shape[1], base64.b64encode(recent.astype("<i8").tobytes()).decode()
 
-    def _find(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Where each key is or would go, and its sums."""
+    def _find(self, keys: Ints) -> Ints:
+        """Each key's sums."""
         table, at = self._table, np.searchsorted(self._table[:, _KEY], keys)
         if not len(table):
-            return at, np.zeros((len(keys), table.shape[1] - _SUMS), np.int64)
+            return np.zeros((len(keys), table.shape[1] - _SUMS), np.int64)
         found = table[at.clip(max=len(table) - 1)]
-        return at, found[:, _SUMS:] * (found[:, [_KEY]] == keys[:, None])
+        return found[:, _SUMS:] * (found[:, [_KEY]] == keys[:, None])
 
     def _store(self, rows: Ints) -> None:
         table = np.concatenate([self._table, rows])
@@ -55,7 +55,7 @@ class Window:
         self._table = table[np.append(table[1:, _KEY] != table[:-1, _KEY], True)]
 
     def add(self, keys: Ints, times: Floats, amounts: Ints) -> Ints:
-        """(rows, amounts): the sums in each row's window, itself included. Rows are in time order."""
+        """(rows, amounts): each row's window, itself included. Rows are in time order."""
         times = times.clip(0, 1e15).astype(np.int64)
         slots = keys + times // (self._seconds // SLOTS)
         order = np.argsort(slots, kind="stable")
@@ -63,11 +63,11 @@ class Window:
         is_start = np.append(True, slots[1:] != slots[:-1])
         group, last = np.cumsum(is_start) - 1, np.append(is_start[1:], True)
         running, used = np.cumsum(amounts, axis=0), slots[last]
-        running += (self._find(used)[1] - (running - amounts)[is_start])[group]
+        running += (self._find(used) - (running - amounts)[is_start])[group]
         turns = self._table[:, _TURN].max(initial=0) + 1 + order[last]
         totals = running[last].clip(max=MOST * 10**4)
         self._store(np.column_stack([used, times[order[last]], turns, totals]))
-        running += sum(self._find(used - back)[1] for back in range(1, SLOTS))[group]
+        running += np.sum([self._find(used - back) for back in range(1, SLOTS)], axis=0)[group]
         if len(turns := self._table[:, _TURN]) > MAX_SLOTS:
             self._table = self._table[turns >= np.partition(turns, -MAX_SLOTS)[-MAX_SLOTS]]
         sums = np.empty_like(running)
@@ -97,8 +97,9 @@ class Windows:
         values, times = given.to_numpy(), rows["time"].to_numpy()
         sums = np.zeros(values.shape, np.int64)
         for group, is_in in (("known", rows["known"]), ("unknown", ~rows["known"])):
-            if len(at := (is_in & rows["counts"] & rows["time"].is_not_null()).arg_true()):
-                at, key = at.to_numpy(), f"{group} {name} {seconds}"
+            at = (is_in & rows["counts"] & rows["time"].is_not_null()).arg_true().to_numpy()
+            if len(at):
+                key = f"{group} {name} {seconds}"
                 if key not in self._windows:
                     self._windows[key] = Window(
                         seconds, np.zeros((0, _SUMS + given.width), np.int64)

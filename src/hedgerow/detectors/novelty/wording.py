@@ -41,15 +41,13 @@ def _measured(row: Row, device: str, peer: str) -> str:
         case "size":
             return f"{device} {measure.split()[1]} {size} in one {service} flow, {usual} bytes"
         case "leak":
-            return f"a leak: {device} sent {size} over {service} in {window}, lately to {peer}, {usual}"
+            sent = f"{size} over {service} in {window}"
+            return f"a leak: {device} sent {sent}, lately to {peer}, {usual} bytes"
         case "scan":
             return f"a scan: {device} tried {amount} in {window}, {usual}"
-        case "flood":
-            return (
-                f"a flood: {device} had {amount} of {service} in {window}, lately {toward}, {usual}"
-            )
-        case "brute-force":
-            return f"a brute force: {device} had {amount} of {service} in {window}, lately {toward}, {usual}"
+        case "flood" | "brute-force":
+            had = f"{amount} of {service} in {window}"
+            return f"a {kind.replace('-', ' ')}: {device} had {had}, lately {toward}, {usual}"
         case "dns-tunnel":
             count = row["hour_names" if row["window"] == HOUR else "day_names"]
             return (

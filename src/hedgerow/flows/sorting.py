@@ -1,0 +1,72 @@
+"""Sorting more rows than fit in memory: sorted runs go to a temporary file, and are then merged."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+import polars as pl
+
+_RUN_ROWS, _PIECE_ROWS, _GIVEN_ROWS = 40_000, 2_000, 20_000
+_KEY, _TURN = "\0key", "\0turn"
+
+
+def _sorted(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(parts, how="diagonal_relaxed").sort(_KEY, _TURN)
+
+
+class Sorter:
+    """Rows with equal keys stay in the order in which they came."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._held: list[pl.DataFrame] = []
+        self._file: IO[bytes] | None = None
+        self._pieces: list[tuple[float, int, int, int]] = []  # first key and turn, offset, size
+
+    def add(self, frame: pl.DataFrame, keys: pl.Series) -> None:
+        turns = pl.int_range(self.rows, self.rows + frame.height, eager=True)
+        self._held.append(frame.with_columns(keys.alias(_KEY), turns.alias(_TURN)))
+        self.rows += frame.height
+        if sum(part.height for part in self._held) >= _RUN_ROWS:
+            self._spill()
+
+    def _spill(self) -> None:
+        file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+        run, self._held = _sorted(self._held), []
+        for piece in run.iter_slices(_PIECE_ROWS):
+            piece.write_ipc_stream(content := io.BytesIO(), compression="lz4")
+            start = file.tell()
+            self._pieces.append(
+                (piece[_KEY][0], piece[_TURN][0], start, file.write(content.getbuffer()))
+            )
+
+    def _merged(self, file: IO[bytes]) -> Iterator[pl.DataFrame]:
+        """A piece is read only when its first row is the next one due."""
+        waiting: list[pl.DataFrame] = []
+        for number, (key, turn, start, size) in enumerate(sorted(self._pieces), 1):
+            if number % (_GIVEN_ROWS // _PIECE_ROWS) == 0:
+                rows, keys = _sorted(waiting), pl.col(_KEY)
+                due = rows.select(
+                    ((keys < key) | ((keys == key) & (pl.col(_TURN) < turn))).sum()
+                ).item()
+                waiting = [rows[due:]]
+                yield rows[:due]
+            file.seek(start)
+            waiting.append(pl.read_ipc_stream(file.read(size)))
+        yield _sorted(waiting)
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        """All that was added, in order and a part at a time. It is then empty."""
+        if self._file and self._held:
+            self._spill()
+        runs = (
+            self._merged(self._file) if self._file else [_sorted(self._held)] if self._held else []
+        )
+        try:
+            for run in runs:
+                yield from run.drop(_KEY, _TURN).iter_slices(_GIVEN_ROWS)
+        finally:
+            if self._file:
+                self._file.close()
+            self.rows, self._held, self._file, self._pieces = 0, [], None, []
