@@ -26,7 +26,8 @@ EVENTS: dict[str, pl.DataType] = {
 }
 # A captured flow's row has the whole flow, and in these columns what no interim event has told.
 LAST_PIECE = {name: f"last_piece.{name}" for name in ("ts", "duration", *COUNTS, "since")}
-MAX_NAME = 255
+MAX_NAME = 255  # characters
+MAX_HOST_NAMES = 4_096  # that wait for their leases
 DNS_PORT, DHCP_SERVER_PORT, DHCP_CLIENT_PORT, MODBUS_PORT, MQTT_PORT = 53, 67, 68, 502, 1883
 
 # By the names that Zeek gives them.

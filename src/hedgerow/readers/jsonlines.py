@@ -9,13 +9,12 @@ import polars as pl
 from hedgerow.core.errors import InputError
 from hedgerow.readers import nfdump
 from hedgerow.readers.batch import Origin
-from hedgerow.readers.events import joined_events
 from hedgerow.readers.lines import BOM, LineParser, Parsed, json_objects, read_json_objects
 from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key
 from hedgerow.readers.suricata import ETHER_SCHEMA, EVE_SCHEMA, NETFLOW_SCHEMA, flow_events
-from hedgerow.readers.suricata_events import EVENT_TYPES, suricata_events
+from hedgerow.readers.suricata_events import EVENT_TYPES, SuricataEvents
 from hedgerow.readers.zeek import STANDARD, require_conn, zeek_records
-from hedgerow.readers.zeek_events import SIDE_LOGS, events_of_json
+from hedgerow.readers.zeek_events import SIDE_LOGS, events_of_json, joined_logs
 
 _FIRST_LINES = 100  # whose commonest keys tell what wrote the file
 _SURVEYED_LINES = 20_000  # in all, as each takes a slow parse
@@ -46,6 +45,7 @@ class JsonLines(LineParser):
         self._surveyed = 0
         self._has_netflow = self._has_ether = False
         self._events: pl.DataFrame | None = None
+        self._suricata = SuricataEvents()
 
     def parse(self, block: bytes) -> Parsed:
         objects, numbers, malformed = json_objects(block)
@@ -81,11 +81,11 @@ class JsonLines(LineParser):
 
         if self.origin.format == "suricata":
             wanted = those(cells["event_type"].is_in(EVENT_TYPES))
-            return suricata_events(wanted) if wanted else None
+            return self._suricata.read(wanted) if wanted else None
         if self.origin.format != "zeek" or "_path" not in cells.columns:
             return None
         kinds = (kind for kind in SIDE_LOGS if kind in cells["_path"])
-        return joined_events(events_of_json(those(cells["_path"] == k), k)[0] for k in kinds)
+        return joined_logs({k: events_of_json(those(cells["_path"] == k), k)[0] for k in kinds})
 
     def _with_unread_keys(self, objects: list[bytes], cells: pl.DataFrame) -> list[bytes]:
         """Lines that seem to have more keys than gave a value."""

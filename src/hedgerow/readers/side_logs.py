@@ -16,19 +16,15 @@ from hedgerow.readers.clock import latest_time, steady_times
 from hedgerow.readers.compression import plain_name, spellings
 from hedgerow.readers.events import (
     EVENTS,
-    MODBUS_RANGES,
-    MODBUS_SINGLES,
-    joined_events,
     with_events,
 )
 from hedgerow.readers.finding import Found
 from hedgerow.readers.streams import InputFile, line_blocks
-from hedgerow.readers.zeek_events import SIDE_LOGS, SideLog
+from hedgerow.readers.zeek_events import SIDE_LOGS, SideLog, joined_logs
 
 SIDE_CHUNK_BYTES = 2**20
 _MOST_HELD = 20_000  # events of one log
 _DAY = 86_400
-_IN_DETAIL = [float(code) for code in (*MODBUS_RANGES, *MODBUS_SINGLES) if code != 23]
 
 Pull = Callable[[], pl.DataFrame | None]  # a log's next events, or None if there are none now
 
@@ -60,7 +56,6 @@ class Backlog:
     def __init__(self, logs: Mapping[str, Pull], held: Mapping[str, pl.DataFrame]) -> None:
         self._logs = logs
         self.held = {kind: held.get(kind, pl.DataFrame(schema=EVENTS)) for kind in logs}
-        self._has_details = False
 
     def _fill(self, kind: str, time: float) -> float:
         """Reads on to `time`, unless too much is held by then. Returns how far it came."""
@@ -75,16 +70,11 @@ class Backlog:
 
     def _until(self, time: float) -> tuple[float, pl.DataFrame | None]:
         reached, due = min((self._fill(kind, time) for kind in self._logs), default=time), {}
-        self._has_details |= len(self.held.get("modbus_detailed", ())) > 0
         for kind, held in self.held.items():
             rows = (held["ts"] <= reached).arg_true()
             count = rows[-1] + 1 if len(rows) else 0  # so that an event dated ahead holds up none
             due[kind], self.held[kind] = held[:count], held[count:]
-        if self._has_details and "modbus" in due:  # each request is in both logs
-            in_detail = pl.col("function").is_in(_IN_DETAIL)
-            due["modbus"] = due["modbus"].filter(~in_detail)
-            due["modbus_detailed"] = due["modbus_detailed"].filter(in_detail)
-        return reached, joined_events(due.values())
+        return reached, joined_logs(due)
 
     def accompany(self, batch: Batch) -> tuple[Batch, Batch | None]:
         """The batch with the events up to its end. If they are too many: a part, and the rest."""

@@ -8,6 +8,9 @@ from hedgerow.readers.conn import iso_seconds
 from hedgerow.readers.events import (
     DHCP_SERVER_PORT,
     DNS_PORT,
+    EVENTS,
+    MAX_HOST_NAMES,
+    MAX_NAME,
     MODBUS_PORT,
     MQTT_PORT,
     as_events,
@@ -95,20 +98,6 @@ def _server_names(rows: pl.DataFrame) -> list[pl.DataFrame]:
     return [_events(rows, "tls", name=pl.coalesce(_field("tls", "sni"), _field("quic", "sni")))]
 
 
-def _dhcp(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """The host name is in the client's request, which only the extended log has."""
-    is_servers = _col("src_port") == DHCP_SERVER_PORT
-    rows = rows.select(
-        "ts",
-        kind=_field("dhcp", "dhcp_type"),
-        leased=_field("dhcp", "assigned_ip"),
-        server=pl.when(is_servers).then("src_ip").otherwise("dest_ip"),
-        mac=_field("dhcp", "client_mac"),
-        name=_field("dhcp", "hostname"),
-    ).with_columns(_col("name").forward_fill().over("mac"))
-    return [lease_events(rows.filter(kind="ack"))]
-
-
 def _modbus(rows: pl.DataFrame) -> list[pl.DataFrame]:
     register, quantity = (
         pl.coalesce(_field("modbus", "request", access, name) for access in ("write", "read"))
@@ -130,21 +119,43 @@ def _mqtt(rows: pl.DataFrame) -> list[pl.DataFrame]:
     ]
 
 
-_READERS = {"dns": _dns, "dhcp": _dhcp, "modbus": _modbus, "mqtt": _mqtt}
+class SuricataEvents:
+    """Takes one log's records in order."""
 
+    def __init__(self) -> None:
+        self._host_names = pl.DataFrame(schema={"mac": pl.String, "name": pl.String})
 
-def suricata_events(objects: list[bytes]) -> pl.DataFrame:
-    """From records whose type is one of EVENT_TYPES. One in another layout gives no event."""
-    rows, _ = read_json_objects(objects, dict.fromkeys(_COMMON, pl.String()) | _RECORDS)
-    rows = rows.with_columns(
-        _col("src_port", "dest_port").cast(pl.Int64, strict=False),
-        _col("proto").str.to_lowercase(),
-        ts=iso_seconds(_col("timestamp")),
-    )
-    parts = [
-        as_events(part)
-        for (kind,), some in rows.group_by("event_type", maintain_order=True)
-        for part in _READERS.get(str(kind), _server_names)(some)
-    ]
-    events = pl.concat([as_events(rows.select("ts").clear()), *parts])
-    return counted_events(events.sort("ts", maintain_order=True))
+    def _dhcp(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
+        """The host name is in the client's request, which only the extended log has."""
+        is_servers = _col("src_port") == DHCP_SERVER_PORT
+        rows = rows.select(
+            "ts",
+            kind=_field("dhcp", "dhcp_type"),
+            leased=_field("dhcp", "assigned_ip"),
+            server=pl.when(is_servers).then("src_ip").otherwise("dest_ip"),
+            mac=_field("dhcp", "client_mac"),
+            name=_field("dhcp", "hostname").str.head(MAX_NAME),
+        )
+        rows = pl.concat([self._host_names, rows], how="diagonal")
+        named = rows.select("mac", "name").drop_nulls()
+        named = named.unique("mac", keep="last", maintain_order=True)
+        self._host_names = named.tail(MAX_HOST_NAMES)
+        rows = rows.with_columns(_col("name").forward_fill().over("mac"))
+        return [lease_events(rows.filter(kind="ack"))]
+
+    def read(self, objects: list[bytes]) -> pl.DataFrame:
+        """From records whose type is one of EVENT_TYPES. One in another layout gives no event."""
+        rows, _ = read_json_objects(objects, dict.fromkeys(_COMMON, pl.String()) | _RECORDS)
+        rows = rows.with_columns(
+            _col("src_port", "dest_port").cast(pl.Int64, strict=False),
+            _col("proto").str.to_lowercase(),
+            ts=iso_seconds(_col("timestamp")),
+        )
+        readers = {"dns": _dns, "dhcp": self._dhcp, "modbus": _modbus, "mqtt": _mqtt}
+        parts = [
+            as_events(part)
+            for (kind,), some in rows.group_by("event_type", maintain_order=True)
+            for part in readers.get(str(kind), _server_names)(some)
+        ]
+        events = pl.concat([pl.DataFrame(schema=EVENTS), *parts])
+        return counted_events(events.sort("ts", maintain_order=True))

@@ -1,7 +1,7 @@
 """Events from the logs that Zeek writes beside conn.log, in TSV or JSON."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from hedgerow.readers.events import (
     as_events,
     counted_events,
     is_ip_address,
+    joined_events,
     lease_events,
     with_modbus_range,
 )
@@ -92,6 +93,16 @@ SIDE_LOGS: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
     ),
     "mqtt_subscribe": _subscriptions,
 }
+
+
+def joined_logs(events: Mapping[str, pl.DataFrame]) -> pl.DataFrame | None:
+    """From each log's events of one stretch of time. Both Modbus logs may have a request."""
+    if "modbus" in events and "modbus_detailed" in events:
+        plain = events["modbus"].join(
+            events["modbus_detailed"], [*ENDS, "function"], "anti", maintain_order="left"
+        )
+        events = {**events, "modbus": plain}
+    return joined_events(events.values())
 
 
 def _as_events(rows: pl.DataFrame, kind: str) -> pl.DataFrame:

@@ -12,10 +12,16 @@ from hedgerow.readers.captures.conversations import DHCP, DNS, MODBUS, MQTT, TLS
 from hedgerow.readers.captures.headers import TCP
 from hedgerow.readers.captures.messages import INCOMPLETE, Fact, Reader
 from hedgerow.readers.conn import ENDS
-from hedgerow.readers.events import DNS_PORT, EVENTS, counted_events, joined_events, lease_events
+from hedgerow.readers.events import (
+    DNS_PORT,
+    EVENTS,
+    MAX_HOST_NAMES,
+    counted_events,
+    joined_events,
+    lease_events,
+)
 
 MAX_STREAMS = 2_048
-MAX_HOST_NAMES = 4_096
 _LONGEST_WAIT = 8_192  # bytes of a stream that wait for the rest of their message
 _RECENT_SEGMENTS = 16
 _FACTS_AT_ONCE = 50_000
@@ -44,58 +50,64 @@ def _read_all(read: Reader, data: bytes, at: int) -> tuple[int | None, list[Fact
     return at, facts
 
 
-class Stream:
-    """One direction of a TCP conversation. Only the start of each message is kept."""
+Segment = tuple[int, bytes, int]  # its sequence number, what was captured of it, and its size
 
-    __slots__ = ("_begun", "_early", "_next", "_recent", "_skip")
+
+class _Place:
+    """How far a run of segments has been read. Only the start of each message is kept."""
+
+    __slots__ = ("begun", "due", "skip")
 
     def __init__(self) -> None:
-        self._next: int | None = None  # the sequence number that is due, while it is known
-        self._begun, self._skip = b"", 0  # the start of a message, or how much of it is to come
-        self._early: tuple[int, bytes, int] | None = None  # a segment that overtook another
+        self.due: int | None = None  # the next sequence number, or None where any will do
+        self.begun, self.skip = b"", 0  # the start of a message, or how much of it is to come
+
+    def gap(self, sequence: int) -> int:
+        return 0 if self.due is None else (sequence - self.due + 2**31) % 2**32 - 2**31
+
+    def read(self, read: Reader, segment: Segment, gap: int) -> list[Fact]:
+        sequence, payload, size = segment
+        data, missing = self.begun + payload, size - len(payload)
+        at, facts = _read_all(read, data, self.skip - gap)
+        self.due, self.begun, self.skip = (sequence + size) % 2**32, b"", 0
+        if at is not None and at >= len(data) + missing:
+            self.skip = at - len(data) - missing
+        elif at is not None and not missing and len(data) - at <= _LONGEST_WAIT:
+            self.begun = data[at:]
+        else:
+            self.due = None
+        return facts
+
+
+class Stream:
+    """One direction of a TCP conversation. Nothing waits for a segment that may never come."""
+
+    __slots__ = ("_early", "_places", "_recent")
+
+    def __init__(self) -> None:
+        self._places = [_Place()]  # the latest, and the one before a gap
+        self._early: Segment | None = None  # one that overtook the start of its message
         self._recent: deque[int] = deque(maxlen=_RECENT_SEGMENTS)
 
-    def take(self, read: Reader, sequence: int, payload: bytes, size: int) -> list[Fact]:
-        """`size` is the segment's, of which `payload` was captured."""
+    def take(self, read: Reader, segment: Segment) -> list[Fact]:
         # A retransmission with other content is read, as the receiver may have taken either.
-        if (segment := hash((sequence, payload))) in self._recent:
+        if (digest := hash(segment)) in self._recent:
             return []
-        self._recent.append(segment)
-        gap = 0 if self._next is None else (sequence - self._next + 2**31) % 2**32 - 2**31
-        if not 0 <= gap <= self._skip:
-            return self._stray(read, sequence, payload, size, is_ahead=gap > 0)
-        facts = self._go_on(read, self._begun + payload, self._skip - gap, size - len(payload))
-        self._advance(sequence, size)
-        if self._early and self._early[0] == self._next:
-            (sequence, payload, size), self._early = self._early, None
-            facts += self._go_on(read, self._begun + payload, self._skip, size - len(payload))
-            self._advance(sequence, size)
-        return facts
-
-    def _go_on(self, read: Reader, data: bytes, start: int, missing: int) -> list[Fact]:
-        at, facts = _read_all(read, data, start)
-        self._begun, self._skip = b"", -1
-        if at is not None and at >= len(data) + missing:
-            self._skip = at - len(data) - missing
-        elif at is not None and not missing and len(data) - at <= _LONGEST_WAIT:
-            self._begun, self._skip = data[at:], 0
-        return facts
-
-    def _advance(self, sequence: int, size: int) -> None:
-        is_lost = self._skip < 0
-        self._next, self._skip = None if is_lost else (sequence + size) % 2**32, max(0, self._skip)
-
-    def _stray(
-        self, read: Reader, sequence: int, payload: bytes, size: int, *, is_ahead: bool
-    ) -> list[Fact]:
-        """A segment out of turn counts if it begins with a message."""
-        at, facts = _read_all(read, payload, 0)
-        if at is not None and (facts or at == size):
-            if is_ahead:
-                self._go_on(read, payload, at, size - len(payload))
-                self._advance(sequence, size)
-        elif is_ahead and len(payload) <= _LONGEST_WAIT:
-            self._early = sequence, payload, size
+        self._recent.append(digest)
+        for place in self._places:
+            if 0 <= (gap := place.gap(segment[0])) <= place.skip:
+                facts = place.read(read, segment, gap)
+                if self._early and self._early[0] == place.due:
+                    facts += place.read(read, self._early, 0)
+                    self._early = None
+                return facts
+        place, latest = _Place(), self._places[0]
+        facts = place.read(read, segment, 0)  # out of turn, it counts if it begins with a message
+        if latest.gap(segment[0]) > 0:
+            if facts:
+                self._places = [place, latest]
+            elif segment[2] <= _LONGEST_WAIT:
+                self._early = segment
         return facts
 
 
@@ -144,7 +156,7 @@ class Payloads:
         for row, (kind, protocol, stream, sequence, start, captured, size) in enumerate(fields):
             payload = data[start : start + captured]
             if protocol == TCP:
-                found = self._stream(stream).take(_IN_STREAMS[kind], sequence, payload, size)
+                found = self._stream(stream).take(_IN_STREAMS[kind], (sequence, payload, size))
             else:
                 found = _read_all(_IN_DATAGRAMS[kind], payload, 0)[1]
             facts += found

@@ -18,9 +18,9 @@ _DATAGRAM = np.dtype([("key", "i8"), ("time", "f8"), ("ports", "i8"), ("protocol
 
 
 @checked
-def _drop_if_repeated(packet: Any, seen: Any) -> None:
+def _drop_if_repeated(packet: Any, seen: Any, window: float) -> None:
     """More copies than a network makes are the sender's own, and then every one counts."""
-    if seen.digest != packet.digest or abs(packet.time - seen.time) > REPEAT_SECONDS:
+    if seen.digest != packet.digest or abs(packet.time - seen.time) > window:
         seen.digest, seen.time, seen.copies = packet.digest, packet.time, 1
         return
     seen.time = packet.time
@@ -65,12 +65,12 @@ def _find_ports(packets: np.ndarray, row: int, datagrams: np.ndarray) -> None:
 
 
 @checked_kernel
-def _repair(packets: np.ndarray, seen: np.ndarray, datagrams: np.ndarray) -> None:
+def _repair(packets: np.ndarray, seen: np.ndarray, datagrams: np.ndarray, window: float) -> None:
     for row in range(len(packets)):
         packet = packets[row]
         if packet.status != UNDERSTOOD:
             continue
-        _drop_if_repeated(packet, seen[packet.digest % len(seen)])
+        _drop_if_repeated(packet, seen[packet.digest % len(seen)], window)
         if packet.fragment == FIRST_FRAGMENT:
             _note_ports(packet, datagrams)
         elif packet.fragment == LATER_FRAGMENT:
@@ -82,4 +82,4 @@ class Repairer:
         self._seen, self._datagrams = np.zeros(_SLOTS, _SEEN), np.zeros(_SLOTS, _DATAGRAM)
 
     def repair(self, packets: np.ndarray) -> None:
-        _repair(packets, self._seen, self._datagrams)
+        _repair(packets, self._seen, self._datagrams, REPEAT_SECONDS)
