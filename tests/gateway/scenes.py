@@ -165,6 +165,7 @@ class Scene:
             return {"eve.json": _json(sorted(self._eve, key=lambda event: event["timestamp"]))}
         logs = {kind: sorted(rows, key=lambda row: row["ts"]) for kind, rows in self._zeek.items()}
         if form == "zeek stream":
+            del logs["modbus"]
             rows = [{"_path": kind} | row for kind, own in logs.items() for row in own]
             return {"all.json": _json(sorted(rows, key=lambda row: row["ts"]))}
         return {

@@ -163,9 +163,7 @@ def test_context_comes_once_through_rotations_and_crashes(tmp_path, monkeypatch,
     monkeypatch.setattr("hedgerow.gateway.sources.feed.CHUNK_BYTES", 700)
     monkeypatch.setattr(side_logs, "_MOST_HELD", 2)
     rng, files = random.Random(seed), SCENE.files(form)
-    files.pop("modbus.log", None)
-    if form == "zeek stream":  # a request counts twice if its two records are read apart
-        files["all.json"] = re.sub(rb'.*"_path":"modbus",.*\n', b"", files["all.json"])
+    files.pop("modbus.log", None)  # whose requests count twice if they are read apart
     headers = {name: b"".join(re.findall(rb"#.*\n", text)) for name, text in files.items()}
     unwritten = {name: text[len(headers[name]) :].splitlines(True) for name, text in files.items()}
     flows = write(tmp_path / (name := next(iter(files))), headers[name])

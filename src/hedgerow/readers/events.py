@@ -93,7 +93,9 @@ def counted_events(rows: pl.DataFrame) -> pl.DataFrame:
     keys = [*ENDS, "proto", "event", "orig_mac", "name", "address"]
     keys += ["function", "register", "quantity"]
     groups = rows.group_by(*keys, second=pl.col("ts").floor(), maintain_order=True)
-    return as_events(groups.agg(pl.col("ts").first().round(6), count=pl.len()))
+    return as_events(
+        groups.agg(pl.col("ts").first().round(6), count=pl.col("count").fill_null(1).sum())
+    )
 
 
 def joined_events(parts: Iterable[pl.DataFrame | None]) -> pl.DataFrame | None:

@@ -9,9 +9,10 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
-from hedgerow.readers.events import MODBUS_RANGES, MODBUS_SINGLES
+from hedgerow.readers.events import MAX_NAME, MODBUS_RANGES, MODBUS_SINGLES
 
 INCOMPLETE = (IndexError, struct.error)
 _FAMILIES = {(1, 4): socket.AF_INET, (28, 16): socket.AF_INET6}  # by a record's type and size
@@ -183,12 +184,31 @@ def _mqtt_filters(data: bytes, at: int, end: int) -> list[Fact]:
     return facts
 
 
+@lru_cache(4_096)
+def _published(field: bytes) -> Fact:
+    return Fact("publish", _mqtt_topic(field, 0, len(field))[0])
+
+
+def _publications(data: bytes, first: int, at: int, end: int) -> tuple[int, list[Fact]]:
+    """This message, and the short ones on the same topic that follow it, as in a flood."""
+    if (size := 2 + (data[at] << 8 | data[at + 1])) > end - at:
+        raise ValueError
+    field, count, last = data[at : at + size], 1, len(data) - 1
+    if len(field) < size:
+        raise IndexError
+    while end < last and data[end] == first and size <= data[end + 1] < 0x80:
+        if not data.startswith(field, end + 2):
+            break
+        end, count = end + 2 + data[end + 1], count + 1
+    return end, [(_published if size < MAX_NAME else _published.__wrapped__)(field)] * count
+
+
 def read_mqtt(data: bytes, at: int) -> tuple[int, list[Fact]]:
-    kind, flags = data[at] >> 4, data[at] & 15
-    size, at = _mqtt_length(data, at + 1)
-    end = at + size
+    first, size = data[at], data[at + 1]
+    size, at = (size, at + 2) if size < 0x80 else _mqtt_length(data, at + 1)
+    kind, flags, end = first >> 4, first & 15, at + size
     if kind == _PUBLISH and flags & 6 != 6:
-        return end, [Fact("publish", _mqtt_topic(data, at, end)[0])]
+        return _publications(data, first, at, end)
     if kind in (0, _PUBLISH) or flags & 7 != (2 if kind in (6, _SUBSCRIBE, 10) else 0):
         raise ValueError
     if kind != _SUBSCRIBE:

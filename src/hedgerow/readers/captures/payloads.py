@@ -1,7 +1,8 @@
 """The messages in packets' payloads, which TCP may have split, joined, repeated or reordered."""
 
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from contextlib import suppress
+from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,7 @@ from hedgerow.readers.events import (
 MAX_STREAMS = 2_048
 _LONGEST_WAIT = 8_192  # bytes of a stream that wait for the rest of their message
 _RECENT_SEGMENTS = 16
-_FACTS_AT_ONCE = 50_000
+_READ_AT_ONCE = 10_000  # packets
 _IN_STREAMS: dict[int, Reader] = {
     DNS: messages.read_dns_over_tcp,
     MODBUS: messages.read_modbus_request,
@@ -150,27 +151,38 @@ class Payloads:
         """`packets` have their `application` and `stream` set."""
         parts = [self._leases(data, packets[packets["application"] == DHCP])]
         packets = packets[np.isin(packets["application"], list(_IN_STREAMS))]
-        rows: list[int] = []
-        facts: list[Fact] = []
-        fields = zip(*(packets[name].tolist() for name in _FIELDS), strict=True)
-        for row, (kind, protocol, stream, sequence, start, captured, size) in enumerate(fields):
-            payload = data[start : start + captured]
-            if protocol == TCP:
-                found = self._stream(stream).take(_IN_STREAMS[kind], (sequence, payload, size))
-            else:
-                found = _read_all(_IN_DATAGRAMS[kind], payload, 0)[1]
-            facts += found
-            rows += [row] * len(found)
-            if facts and (len(facts) >= _FACTS_AT_ONCE or row == len(packets) - 1):
-                parts.append(_as_events(facts, packets[rows]))
-                rows, facts = [], []
+        for start in range(0, len(packets), _READ_AT_ONCE):
+            some = packets[start : start + _READ_AT_ONCE]
+            parts.append(_as_events(self._facts(data, some), some))
         return joined_events(parts)
 
+    def _facts(self, data: bytes, packets: np.ndarray) -> dict[tuple[int, Fact], int]:
+        """How often each was said in a stream in one second, by that second's first packet."""
+        counts: dict[tuple[int, Fact], int] = {}
+        keys = pl.DataFrame({"stream": packets["stream"].copy(), "second": packets["time"] // 1})
+        first = pl.col("index").first().over(keys.columns)
+        firsts = keys.with_row_index().select(first).to_series().to_list()
+        fields = zip(firsts, *(packets[name].tolist() for name in _FIELDS), strict=True)
+        for row, kind, protocol, stream, sequence, start, captured, size in fields:
+            payload = data[start : start + captured]
+            if protocol == TCP:
+                facts = self._stream(stream).take(_IN_STREAMS[kind], (sequence, payload, size))
+            else:
+                facts = _read_all(_IN_DATAGRAMS[kind], payload, 0)[1]
+            for fact, count in Counter(facts).items() if len(facts) > 8 else zip(facts, repeat(1)):
+                counts[row, fact] = counts.get((row, fact), 0) + count
+        return counts
 
-def _as_events(facts: list[Fact], packets: np.ndarray) -> pl.DataFrame:
-    said = zip(Fact._fields, zip(*facts, strict=True), strict=True)
+
+def _as_events(counts: dict[tuple[int, Fact], int], packets: np.ndarray) -> pl.DataFrame | None:
+    if not counts:
+        return None
+    places, facts = zip(*counts, strict=True)
+    said, packets = zip(Fact._fields, zip(*facts, strict=True), strict=True), packets[list(places)]
     rows = ends(packets).with_columns(
-        *(pl.Series(name, values, EVENTS[name]) for name, values in said), ts=packets["time"]
+        *(pl.Series(name, values, EVENTS[name]) for name, values in said),
+        ts=packets["time"],
+        count=pl.Series(list(counts.values())),
     )
     event = pl.col("event")
     turned = zip(ENDS, ENDS[2:] + ENDS[:2], strict=True)  # an answer belongs to whoever asked
