@@ -25,5 +25,10 @@ def booster(farm, tmp_path_factory):
 
 
 @pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
 def log(tmp_path):
     return write(tmp_path / "conn.log", HEADER)

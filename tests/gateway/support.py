@@ -121,12 +121,12 @@ class Collected(Sink):
 class Watch(ExitStack):
     """Leaving the block without `finish` is a crash: nothing more is stored."""
 
-    def __init__(self, model, source, *sinks, **options):
+    def __init__(self, model, source, *sinks, sensors=None, **options):
         super().__init__()
         self.out, self.metrics = Collected(), Metrics()
         with ExitStack() as stack:
             options = WatchOptions(model, str(source), **options)
-            self.watcher = Watcher(options, [self.out, *sinks], self.metrics, stack)
+            self.watcher = Watcher(options, [self.out, *sinks], self.metrics, stack, sensors)
             self.enter_context(stack.pop_all())
 
     def catch_up(self):

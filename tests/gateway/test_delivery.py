@@ -1,18 +1,20 @@
-import getpass
 import json
-import os
-import shutil
+import signal
 import socket
 import subprocess
+import sys
 import urllib.request
-from contextlib import closing, contextmanager
+from contextlib import closing
+from functools import partial
 
 import pytest
+from gateway.servers import broker, is_listening, needs_broker, subscriber
 from gateway.support import (
     Collected,
     Watch,
     append,
     eventually,
+    flow,
     free_port,
     having,
     ids,
@@ -23,8 +25,6 @@ from gateway.support import (
     telnet,
     write,
 )
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from hedgerow import InputError
 from hedgerow.gateway import watcher
@@ -34,43 +34,6 @@ from hedgerow.gateway.delivery.mqtt import MqttSink
 from hedgerow.gateway.delivery.sinks import JsonLinesSink
 from hedgerow.gateway.delivery.syslog import SyslogSink
 from hedgerow.gateway.metrics import serving, total
-
-MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
-
-
-def is_listening(port, host="127.0.0.1"):
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
-
-
-@contextmanager
-def broker(folder, port, settings="allow_anonymous true"):
-    """Keeps subscriptions on disk, so a subscriber misses nothing across a restart."""
-    base = f"user {getpass.getuser()}\npersistence true\npersistence_location {folder}/\n"
-    config = write(folder / "broker.conf", f"{base}listener {port} 127.0.0.1\n{settings}\n")
-    with subprocess.Popen([MOSQUITTO, "-c", config], stderr=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: is_listening(port))
-            yield
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def subscriber(port):
-    client, messages, ready = Client(CallbackAPIVersion.VERSION2, "test", False), [], []
-    client.on_message = lambda _client, _data, message: messages.append(message)
-    client.on_subscribe = lambda *_: ready.append(True)
-    client.connect("127.0.0.1", port)
-    client.subscribe("#", qos=1)
-    client.loop_start()
-    try:
-        eventually(lambda: ready)
-        yield messages
-    finally:
-        client.disconnect()
-        client.loop_stop()
 
 
 @needs_broker
@@ -206,3 +169,72 @@ def test_metrics_are_served_on_loopback(model, log):
         assert not is_listening(port, "127.0.0.2")
     assert 'hedgerow_incidents_total{kind="new-service"} 2.0' in page
     assert "hedgerow_malformed_lines_total 1.0" in page
+
+
+def test_a_counter_is_served_from_the_start_and_the_last_flow_outlasts_a_restart(model, log, state):
+    append(log, lines(flow()))
+    earlier = total(once(model, log, state=state).metrics.last_flow)
+    with Watch(model, log, state=state) as watch:
+        value = watch.metrics.registry.get_sample_value
+        assert value("hedgerow_incidents_total", {"kind": "new-service"}) == 0
+        assert total(watch.metrics.last_flow) == earlier > 0
+
+
+@pytest.mark.parametrize("is_noticed", [True, False])
+def test_syslog_loses_nothing_when_its_server_hangs_up(monkeypatch, is_noticed):
+    monkeypatch.setattr(syslog, "_RETRY_SECONDS", 0)
+    if not is_noticed:  # as when the server closes just as a record leaves
+        monkeypatch.setattr(syslog, "_was_closed", lambda _: False)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        closing(SyslogSink(f"tcp://127.0.0.1:{server.getsockname()[1]}")) as sink,
+    ):
+        server.settimeout(30)
+        for number in range(1, 4):
+            eventually(partial(sink.send, [(number, f"record {number}")]))
+            with server.accept()[0] as connection:
+                assert connection.recv(999).endswith(f"record {number}\n".encode())
+
+
+@needs_broker
+def test_a_publish_that_the_broker_denies_waits_until_it_is_allowed(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("hedgerow.gateway.delivery.broker._RETRY_SECONDS", 0.1)
+    acl, port = write(tmp_path / "acl", "topic read #\n"), free_port()
+    waiting = {number: f"record {number}" for number in range(1, 101)}
+
+    def pump():
+        for number in sink.send(list(waiting.items())):
+            del waiting[number]
+
+    with (
+        broker(tmp_path, port, f"allow_anonymous true\nacl_file {acl}") as process,
+        subscriber(port) as messages,
+        closing(MqttSink(Broker.at(f"mqtt://127.0.0.1:{port}"))) as sink,
+    ):
+        eventually(lambda: pump() or "denied a publish (Not authorized)" in caplog.text)
+        assert len(waiting) == 100
+        write(acl, "topic readwrite #\n")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: pump() or (not waiting and len(messages) == 100))
+
+
+def test_a_broker_that_lacks_version_5_is_spoken_to_in_3(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        with closing(MqttSink(Broker.at(f"mqtt://127.0.0.1:{server.getsockname()[1]}"))) as sink:
+            with server.accept()[0] as connection:
+                assert b"MQTT\x05" in connection.recv(999)
+                connection.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version
+                eventually(lambda: sink.send([]) or "lacks MQTT 5" in caplog.text)
+            with server.accept()[0] as connection:
+                assert b"MQTT\x04" in connection.recv(999)
+
+
+def test_sighup_during_the_imports_does_not_end_watch(model, log):
+    command = [sys.executable, "-X", "importtime", "-m", "hedgerow", "watch", model, log, "--once"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        has_begun = False
+        for number, line in enumerate(process.stderr):
+            if (has_begun := has_begun or "typer" in line) and number % 10 == 0:
+                process.send_signal(signal.SIGHUP)
+        assert has_begun and process.wait() == 0

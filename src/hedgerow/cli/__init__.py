@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hedgerow.cli import audit, encode, flows, inspect, score, train, watch
+from hedgerow.cli import audit, encode, flows, inspect, operate, score, train, watch
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import naming_flags
 from hedgerow.core.progress import printable, show_progress
@@ -27,6 +27,8 @@ for command in (audit.demo, inspect.inspect, audit.audit, train.train, score.sco
 app.command()(encode.encode)
 app.command()(encode.trace)
 app.command()(watch.watch)
+for command in (operate.serve, operate.devices, operate.incidents, operate.allow):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -20,6 +20,8 @@ FlowPaths = Annotated[
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 StatePath = Annotated[Path, Argument(metavar="STATE", help="The file of `watch --state`.")]
+Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="The page's; 0 is any free one.")]
+PAGE_PORT = 8470
 Policies = Annotated[
     list[str] | None,
     Option(

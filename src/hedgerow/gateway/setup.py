@@ -3,16 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from hedgerow.core.errors import InputError
+from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.addresses import Networks, local_networks
 from hedgerow.gateway.allow import AllowFile, AllowList, read_allow_file
 from hedgerow.gateway.state import StateFile
 from hedgerow.model.contract import Model
+
+
+def load_novelty(path: Path) -> NoveltyModel:
+    if not isinstance(model := load_model(path), NoveltyModel):
+        raise InputError(f"{path.name} is a {model.detector} model; only novelty learns devices.")
+    return model
+
+
+def describe_devices(model: Model) -> list[dict[str, Any]]:
+    return []
 
 
 @dataclass(frozen=True)
@@ -50,4 +61,4 @@ class Setup:
                 "allow_file", self.file.model_dump(mode="json", exclude_defaults=True)
             )
             state.db.set_fact("names", self.file.names)
-            state.devices.describe([])
+            state.devices.describe(describe_devices(self.trained))

@@ -99,7 +99,7 @@ class StateFile(ExitStack):
         elif path and not os.access(path, os.R_OK):
             raise InputError(f"Only the user that runs `hedgerow watch` may read {path}.")
         db = self._connect(f"{path.absolute().as_uri()}?mode=rw" if path else "")
-        if not is_owner and not self._is_ours():
+        if path and not is_owner and not self._is_ours():
             raise InputError(f"{path} is not {STATE_FILE.name}.")
         if (found := db.one("PRAGMA user_version")) > FORMAT:
             raise InputError(
@@ -109,7 +109,7 @@ class StateFile(ExitStack):
         if is_owner and (verdict := db.one("PRAGMA quick_check(1)")) != "ok":
             raise self.damaged(verdict)
         if found < FORMAT:
-            if self._purpose == "read":
+            if path and self._purpose == "read":
                 db.backup(self._connect(""))
             self._migrate()
         if self._purpose != "read":

@@ -100,7 +100,7 @@ class Devices:
         query = "SELECT hour, flows FROM activity WHERE device = ? AND hour BETWEEN ? AND ?"
         return dict(self._db.rows(query, device, first, last))
 
-    def hours_watched(self, first: int, last: int) -> set[int]:
-        """Those in which the sensor gave any flow."""
-        query = "SELECT hour FROM watched WHERE hour BETWEEN ? AND ?"
-        return {hour for (hour,) in self._db.rows(query, first, last)}
+    def hours_watched(self, first: int, last: int) -> int:
+        """How many of these hours have any flow."""
+        query = "SELECT count(*) FROM watched WHERE hour BETWEEN ? AND ?"
+        return int(self._db.one(query, first, last))

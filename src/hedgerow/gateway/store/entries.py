@@ -1,5 +1,6 @@
 """An incident as the history holds it: its record read back, and what the operator decided."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from datetime import datetime
@@ -90,6 +91,12 @@ class Entry:
     @property
     def rank(self) -> int:
         return SEVERITIES.index(self.severity)
+
+    def outline(self) -> str:
+        """A digest of what the incident is about, which changes when that does."""
+        kinds = {one.kind for one in self.raised}
+        parts = [sorted(part) for part in (kinds, self.peers, self.services, self.details)]
+        return hashlib.sha256(json.dumps([self.severity, parts]).encode()).hexdigest()[:16]
 
     def adds_to(self, earlier: "Entry") -> bool:
         """Whether someone who judged `earlier` has not seen all of this."""

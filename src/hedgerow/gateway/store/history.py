@@ -1,5 +1,6 @@
 """Past and open incidents. Each has a narrow row to search by, and its latest record."""
 
+import json
 import time
 import zlib
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from hedgerow.core.errors import InputError, listed
 from hedgerow.gateway.store.database import Database
 from hedgerow.gateway.store.entries import Entry, Verdict
+from hedgerow.incidents.alerts import SEVERITIES
 
 SCHEMA = """
 CREATE TABLE incidents (
@@ -173,16 +175,28 @@ class History:
         query = f"SELECT {by}, count(*), max(severity) FROM incidents WHERE {where} GROUP BY +{by}"
         return {key: (count, worst) for key, count, worst in self._db.rows(query, *values)}
 
+    def outcomes(self, which: Selection) -> list[tuple[int, int, int]]:
+        """For each severity: how many were marked real, marked harmless, and not marked."""
+        where, values = which.sql()
+        sums = "sum(verdict IS 'real'), sum(verdict IS 'harmless'), sum(verdict IS NULL)"
+        query = f"SELECT severity, {sums} FROM incidents WHERE {where} GROUP BY severity"
+        found = {row[0]: row[1:] for row in self._db.rows(query, *values)}
+        return [found.get(rank, (0, 0, 0)) for rank in range(len(SEVERITIES))]
+
     def count(self, which: Selection) -> int:
         where, values = which.sql()
         return int(self._db.one(f"SELECT count(*) FROM incidents WHERE {where}", *values))
 
-    def records(self, which: Selection) -> Iterator[tuple[str, str | None]]:
-        """Each incident's latest record, as it was sent, and its verdict. The earliest first."""
+    def records(self, which: Selection) -> Iterator[str]:
+        """Each incident's latest record, as it was sent but for any verdict, the earliest first."""
         where, values = which.sql()
         query = f"SELECT sent, verdict FROM incidents JOIN records USING (number) WHERE {where}"
         for content, verdict in self._db.execute(f"{query} ORDER BY start", values):
-            yield zlib.decompress(content).decode(), verdict
+            text = zlib.decompress(content).decode()
+            if verdict:
+                (record := json.loads(text))["hedgerow"]["verdict"] = verdict
+                text = json.dumps(record, separators=(",", ":"))
+            yield text
 
     def spans_not_harmless(self) -> list[tuple[str, float, float, bool]]:
         """The device, start and end of each, and whether it is open."""

@@ -1,7 +1,12 @@
 """What to call each device."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from hedgerow.gateway.state import StateFile
+from hedgerow.gateway.store.devices import Device
 from hedgerow.gateway.store.entries import Entry
+from hedgerow.gateway.words import terms
 from hedgerow.incidents.alerts import NOBODY
 from hedgerow.incidents.incident import MANY
 
@@ -9,8 +14,12 @@ _NOBODY = {MANY: "Many devices", NOBODY: "The network"}
 
 
 class Directory:
-    def __init__(self, state: StateFile) -> None:
-        self.devices = state.devices.all()
+    def __init__(self, state: StateFile, summaries: Sequence[Mapping[str, Any]] = ()) -> None:
+        """`summaries` are a model's, if it may not be the one that `watch` has."""
+        self.devices = state.devices.all() | {
+            one["id"]: Device(one["id"], one["address"], one["host_name"], None, True)
+            for one in summaries
+        }
         self._names: dict[str, str] = state.db.fact("names", {}) | state.decisions.names()
 
     def given_name(self, device_id: str, address: str | None = None) -> str | None:
@@ -26,6 +35,9 @@ class Directory:
         if device := self.devices.get(device_id):
             address, host_name = address or device.address, host_name or device.host_name
         return f"{host_name} ({address})" if host_name else address or device_id
+
+    def several(self, peers: Sequence[str], count: int = 0, most: int = 3) -> str:
+        return terms.joined(list(map(self.name, peers[:most])), max(count, len(peers)), most)
 
     def subject(self, entry: Entry) -> str:
         return self.name(entry.device_id, entry.address, entry.host_name)

@@ -1,5 +1,6 @@
 """An incident as a title, what happened and what to do; and a rule as a list of conditions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hedgerow.gateway.rules import AllowRule
@@ -14,6 +15,9 @@ class Story:
     title: str
     happened: str
     advice: str
+
+    def filled(self, parts: Mapping[str, str]) -> "Story":
+        return Story(*(text.format_map(parts) for text in (self.title, self.happened, self.advice)))
 
 
 _NEVER = "It has never done so before."
@@ -142,6 +146,38 @@ _OTHER = Story(
     "{who} had {flows} with {peers} that Hedgerow classed as “{kind}”.",
     "If nobody can explain it, unplug the device and show this page to whoever runs your network.",
 )
+_DOUBTS = {
+    "beacon": Story(
+        "{who} calls out like clockwork",
+        "It contacts {peer} at steady intervals, using {service}.",
+        "That is normal if it is the maker, or a service that you use.",
+    ),
+    "scan": Story(
+        "{who} searches the network",
+        "It tries many addresses or ports, using {service}.",
+        "That is normal for a tool that manages your network, but not for a sensor.",
+    ),
+    "exposed": Story(
+        "{who} is open to the Internet",
+        "It answers connections from outside the farm, using {service}.",
+        "That is normal only if you set up remote access to it.",
+    ),
+    "abused": Story(
+        "{who} uses a service that malware favours",
+        "It uses {service}.",
+        "That is normal only for some old equipment.",
+    ),
+    "failing": Story(
+        "{who} keeps failing to connect",
+        "Most of its attempts to reach {peer}, using {service}, get no answer.",
+        "That is normal if it is looking for something that you have removed.",
+    ),
+    "odd": Story(
+        "{who} is the odd one out",
+        "It contacts {peer}, using {service}. Other devices of its kind do not.",
+        "That is normal if you set this one up differently.",
+    ),
+}
 _KINDS = {
     "new-write": "Modbus writes",
     "dns-tunnel": "many new name look-ups",
@@ -174,12 +210,11 @@ def _template(entry: Entry) -> Story:
 
 
 def tell(entry: Entry, directory: Directory) -> Story:
-    peers = [directory.name(peer) for peer in entry.peers[:4]]
-    count = entry.peer_count if len(entry.peers) >= MAX_LISTED else len(entry.peers)
+    count = entry.peer_count if len(entry.peers) >= MAX_LISTED else 0
     details = terms.joined(entry.details)
     parts = {
         "who": directory.subject(entry),
-        "peers": terms.joined(peers, count, most=2) or "another host",
+        "peers": directory.several(entry.peers, count, most=2) or "another host",
         "services": terms.joined(list(map(terms.service, entry.services))) or "the network",
         "details": f" ({details})" if details else "",
         "under": f" under {details}" if details else "",
@@ -192,8 +227,17 @@ def tell(entry: Entry, directory: Directory) -> Story:
             evidence.window
         )
         parts["usual"] = terms.amount(evidence.measure, evidence.usual)
-    story = _template(entry)
-    return Story(*(text.format_map(parts) for text in (story.title, story.happened, story.advice)))
+    return _template(entry).filled(parts)
+
+
+def doubt(flag: Mapping[str, str], directory: Directory) -> Story:
+    """A habit that training flagged."""
+    parts = {
+        "who": directory.name(flag["device"]),
+        "peer": directory.name(flag["peer"]) if flag["peer"] else "others",
+        "service": terms.service(flag["service"]) if flag["service"] else "the network",
+    }
+    return _DOUBTS[flag["reason"]].filled(parts)
 
 
 def conditions(rule: AllowRule, directory: Directory) -> list[tuple[str, str]]:

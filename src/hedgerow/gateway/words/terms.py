@@ -60,6 +60,10 @@ def joined(items: Sequence[str], count: int = 0, most: int = 3, last: str = "and
     return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if shown[1:] else "".join(shown)
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def service(text: str) -> str:
     if name := _SERVICE_NAMES.get(text):
         return name
@@ -89,6 +93,11 @@ def amount(measure: str, value: float) -> str:
     return duration(value) if measure == "seconds" else counted(value, _NOUNS.get(measure, measure))
 
 
+def measure_title(measure: str) -> str:
+    titles = {"bytes sent": "Data sent", "bytes received": "Data received", "seconds": "Silence"}
+    return titles.get(measure) or amount(measure, 2).removeprefix("2 ").capitalize()
+
+
 def within(window: int) -> str:
     return _WINDOWS.get(window, f" in {duration(window)}")
 
@@ -101,10 +110,13 @@ def day(which: date) -> str:
     return f"{which.day} {which:%b %Y}"
 
 
+def stamp(seconds: float) -> str:
+    return f"{day(moment := local(seconds))} at {moment:%H:%M}"
+
+
 def when(seconds: float) -> str:
-    moment = local(seconds)
-    near = {0: "today", 1: "yesterday"}.get((date.today() - moment.date()).days)
-    return f"{near or day(moment)} at {moment:%H:%M}"
+    near = {0: "today", 1: "yesterday"}.get((date.today() - local(seconds).date()).days)
+    return f"{near} at {local(seconds):%H:%M}" if near else stamp(seconds)
 
 
 def ago(seconds: float) -> str:

@@ -1,0 +1,140 @@
+"""hedgerow serve, devices, incidents and allow"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hedgerow.cli import options
+from hedgerow.cli.terminal import print_table, say
+from hedgerow.core.errors import InputError
+
+Json = Annotated[bool, Option("--json", help="One JSON object to a line.")]
+_LISTED_INCIDENTS, _LISTED_SERVICES = 50, 6
+
+
+def serve(
+    state: options.StatePath,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a password.")
+    ] = "127.0.0.1",
+    port: options.Port = options.PAGE_PORT,
+    password_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Its first line. Default: HEDGEROW_PASSWORD.")
+    ] = None,
+    host_name: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name for the page. Repeatable.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate and key.")
+    ] = None,
+) -> None:
+    """Serve the operator's web page, beside a running `watch`."""
+    from hedgerow.gateway.web import server
+
+    wishes = server.ServeOptions(host, port, password_file, host_name or (), tls_cert)
+    with server.listen(wishes) as listener:
+        server.serve(state, wishes, listener)
+
+
+def devices(
+    model: options.ModelPath,
+    state: Annotated[
+        Path | None, Option(metavar="FILE", help="Use the names that were given on the page.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each device is, and normally does."""
+    from hedgerow.gateway.setup import describe_devices, load_novelty
+    from hedgerow.gateway.state import StateFile
+    from hedgerow.gateway.words.directory import Directory
+
+    summaries = describe_devices(load_novelty(model))
+    with StateFile(state, "read") as kept:
+        directory = Directory(kept, summaries)
+    rows = []
+    for one in summaries:
+        if as_json:
+            print(json.dumps(one | {"name": directory.name(one["id"])}, separators=(",", ":")))
+            continue
+        habits = [f"CHECK: {flag['text']}" for flag in one["flags"]] + [
+            f"{'serves' if used['serves'] else 'uses'} {used['service']} "
+            f"with {directory.several(used['peers']) or 'changing peers'}"
+            for used in one["services"][:_LISTED_SERVICES]
+        ]
+        if rest := one["services"][_LISTED_SERVICES:]:
+            habits.append(f"and {len(rest):,} more")
+        first, *later = habits or ["only answers other devices"]
+        name = directory.given_name(one["id"]) or one["host_name"] or ""
+        rows += [[name, one["address"], one["mac"] or "", first]]
+        rows += [["", "", "", habit] for habit in later]
+    if rows:
+        print_table(["Name", "Address", "Hardware address", "Normally"], rows)
+
+
+def incidents(
+    state: options.StatePath,
+    waiting: Annotated[bool, Option("--waiting", help="Only those that need a look.")] = False,
+    limit: Annotated[
+        int, Option(metavar="N", min=1, max=10**6, help="The table's length. --json gives all.")
+    ] = _LISTED_INCIDENTS,
+    as_json: Json = False,
+) -> None:
+    """List open and past incidents. It can run beside `watch`."""
+    from hedgerow.gateway.state import StateFile
+    from hedgerow.gateway.store.history import Selection
+    from hedgerow.gateway.words import terms
+    from hedgerow.gateway.words.directory import Directory
+    from hedgerow.gateway.words.stories import tell
+
+    which = Selection(waiting=waiting)
+    with StateFile(state, "read") as kept:
+        if as_json:
+            for record in kept.history.records(which):
+                print(record)
+            return
+        directory, count = Directory(kept), kept.history.count(which)
+        rows = [
+            [
+                one.id[:8],
+                f"{terms.local(one.start):%Y-%m-%d %H:%M}",
+                one.severity,
+                one.kind,
+                ", ".join(filter(None, ["open" if one.is_open else "closed", one.verdict])),
+                tell(one, directory).happened,
+            ]
+            for one in kept.history.entries(which, limit, worst=waiting)
+        ]
+    if rows:
+        print_table(["Incident", "Began", "Severity", "Kind", "State", "What happened"], rows)
+    if count > len(rows) or not count:
+        say(f"And {count - len(rows):,} more; see --limit." if count else "There are no incidents.")
+
+
+def allow(
+    state: options.StatePath,
+    incident: Annotated[str, Argument(metavar="INCIDENT", help="Its id, or the start of that.")],
+    days: Annotated[
+        int | None, Option(metavar="N", min=1, max=36_500, help="Let the rule expire.")
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Remove the verdict and its rule.")] = False,
+) -> None:
+    """Mark an incident harmless, so that the like is not reported again."""
+    from hedgerow.gateway.rules import narrowest_rule
+    from hedgerow.gateway.state import StateFile
+
+    if undo and days:
+        raise InputError("--undo takes no --days.")
+    with StateFile(state, "decide") as kept, kept.db.transaction():
+        entry = kept.history.find(incident)
+        rule = None if undo else narrowest_rule(entry, days)
+        kept.decisions.mark(entry.id, None if undo else "harmless", rule)
+    if undo:
+        say(f"Incident {entry.id[:8]} is undecided, and allows nothing.")
+    elif rule:
+        say(f"Incident {entry.id[:8]} is harmless. Until --undo, this rule applies:")
+        for line in ["", *rule.toml().splitlines()]:
+            say(line)
+    else:
+        say(f"Incident {entry.id[:8]} is harmless. It is not one device's, so it makes no rule.")
