@@ -90,7 +90,8 @@ def page_server(*arguments, **more):
         try:
             process.said = ""
             while not (found := re.search(r"The page is at (\S+)/", process.said)):
-                assert (line := process.stderr.readline()), process.said
+                line = process.stderr.readline()
+                assert line, process.said
                 process.said += line
             process.url = found[1]
             yield process

@@ -1,9 +1,7 @@
 import json
 import random
 import sqlite3
-import subprocess
-import sys
-import time
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -141,7 +139,7 @@ def test_hourly_totals_count_each_flow_once_across_crashes(model, log, state):
 
 def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log, state, tmp_path):
     rng, written, confirmed = random.Random(0), 0, {}
-    for turn in range(3):
+    for _ in range(3):
         with (
             running(model, log, "--state", state, "--out", tmp_path / "out") as watch,
             page_server("serve", state) as server,
@@ -154,13 +152,11 @@ def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log,
                 ),
             )
             eventually(lambda: entries(state, WAITING))
-            victims = [str(one.pid) for one in rng.sample([watch, server], 2)]
-            script = f"import os,time\nfor p in {victims}: time.sleep({rng.uniform(0.3, 0.6)}); os.kill(int(p), 9)"
             written += 40
-            with (
-                subprocess.Popen([sys.executable, "-c", script]),
-                pytest.raises(httpx.TransportError),
-            ):
+            delays = rng.uniform(0.3, 0.8), rng.uniform(0.3, 0.8)
+            for victim, delay in zip((watch, server), delays, strict=True):
+                threading.Timer(delay, victim.kill).start()
+            with pytest.raises(httpx.TransportError):
                 while True:
                     append(log, lines(flow(LATER + 7_200 * written, port=2_000 + written)))
                     written += 1
@@ -171,7 +167,6 @@ def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log,
                         confirmed.pop(one.id, None)
                         assert client.post(path, data=fields).status_code == 303
                         confirmed[one.id] = verdict
-                    time.sleep(0.001 * turn)
     once(model, log, state=state)
     found = entries(state)
     assert sorted(one.services[0] for one in found) == [f"tcp/{2_000 + n}" for n in range(written)]

@@ -4,14 +4,17 @@ import shutil
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
-from gateway.support import HEADER, flow, lines, normal, telnet, write
+from gateway.servers import page_server
+from gateway.support import HEADER, flow, lines, normal, once, telnet, write
 
 from hedgerow.gateway.metrics import Metrics
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/gateway.md").read_text()
 UNIT = (ROOT / "deploy/hedgerow.service").read_text()
+SERVE_UNIT = (ROOT / "deploy/hedgerow-serve.service").read_text()
 
 
 def test_the_walk_through_runs_and_prints_what_it_shows(blocks, shell, tmp_path):
@@ -43,10 +46,22 @@ def test_the_units_command_runs(shell, model, log, tmp_path):
     assert "incident-closed" in shell(script, tmp_path, SOURCE=str(log), OPTIONS="--once")
 
 
+def test_the_page_s_unit_serves_the_state_of_the_other(model, log, state):
+    once(model, log, state=state)
+    command, path = re.search(
+        r"ExecStart=/opt/hedgerow/bin/hedgerow (\w+) (\S+)", SERVE_UNIT
+    ).groups()
+    assert f"--state {path} " in UNIT
+    assert all("\nUser=hedgerow\n" in unit for unit in (UNIT, SERVE_UNIT))
+    with page_server(command, state) as server:
+        assert "Hedgerow is not watching" in httpx.get(server.url, trust_env=False).text
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_accepts_the_unit(shell, tmp_path):
-    unit = UNIT.replace("/opt/hedgerow/bin/hedgerow", sys.executable).replace(
+@pytest.mark.parametrize("text", [UNIT, SERVE_UNIT], ids=["watch", "serve"])
+def test_systemd_accepts_the_unit(shell, tmp_path, text):
+    unit = text.replace("/opt/hedgerow/bin/hedgerow", sys.executable).replace(
         "/bin/kill", "/bin/sh"
     )
-    write(tmp_path / "hedgerow.service", unit + (ROOT / "deploy/capture.conf").read_text())
-    assert "hedgerow" not in shell("systemd-analyze verify ./hedgerow.service", tmp_path)
+    write(tmp_path / "unit.service", unit + (ROOT / "deploy/capture.conf").read_text())
+    assert "unit.service" not in shell("systemd-analyze verify ./unit.service", tmp_path)

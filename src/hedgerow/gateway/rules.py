@@ -1,14 +1,15 @@
 """An allow rule, and the narrowest one that covers an incident."""
 
 import re
-from datetime import date, datetime, time, timedelta
+import time
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from hedgerow.core.validation import Positive, StrictModel
-from hedgerow.gateway.store.entries import HEADROOM, NO_DEVICE, Entry
+from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry
 from hedgerow.incidents.incident import MAX_LISTED
 
 MAX_NAME = 64
@@ -39,7 +40,7 @@ def _moment(given: Any) -> Any:
     if isinstance(given, str):
         given = (datetime if len(given) > 10 else date).fromisoformat(given)
     if type(given) is date:
-        given = datetime.combine(given, time(23, 59, 59))
+        given = datetime(given.year, given.month, given.day, 23, 59, 59)
     return given.astimezone() if isinstance(given, datetime) and not given.tzinfo else given
 
 
@@ -80,7 +81,7 @@ class AllowRule(StrictModel):
         return self
 
     def has_expired(self) -> bool:
-        return self.expires is not None and self.expires < datetime.now().astimezone()
+        return self.expires is not None and self.expires.timestamp() < time.time()
 
     def toml(self) -> str:
         """As it would stand in an allow-list."""

@@ -18,9 +18,9 @@ import apprise
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.progress import log, printable
 from hedgerow.gateway.delivery.sinks import Sink
+from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.records import is_incident
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.entries import Entry
 from hedgerow.gateway.store.queues import Queued
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.digest import take_digest

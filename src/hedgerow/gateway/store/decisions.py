@@ -7,9 +7,9 @@ import time
 import unicodedata
 
 from hedgerow.core.errors import InputError, listed
+from hedgerow.gateway.entries import Verdict
 from hedgerow.gateway.rules import MAX_NAME, AllowRule
 from hedgerow.gateway.store.database import Database
-from hedgerow.gateway.store.entries import Verdict
 
 SCHEMA = """
 CREATE TABLE rules (incident TEXT PRIMARY KEY, rule TEXT NOT NULL, made REAL NOT NULL);

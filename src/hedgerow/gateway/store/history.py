@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hedgerow.core.errors import InputError, listed
+from hedgerow.gateway.entries import Entry, Verdict
 from hedgerow.gateway.store.database import Database
-from hedgerow.gateway.store.entries import Entry, Verdict
 from hedgerow.incidents.alerts import SEVERITIES
 
 SCHEMA = """

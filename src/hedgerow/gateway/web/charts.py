@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass
 
+from hedgerow.gateway.entries import Entry, Evidence
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.devices import HOUR
-from hedgerow.gateway.store.entries import Entry, Evidence
 from hedgerow.gateway.words import terms
 
 _HOURS, _HOURS_BEFORE, _HOURS_AFTER = 48, 24, 6
@@ -91,14 +91,8 @@ def activity_chart(state: StateFile, device: str, entry: Entry | None = None) ->
 
 
 def incident_charts(state: StateFile, entry: Entry) -> list[Chart]:
-    if entry.evidence:
-        first = _of_evidence(entry.evidence)
-    else:
-        rows = [
-            ("Normally: never", 0),
-            (f"This time: {terms.counted(entry.flows, 'time')}", entry.flows),
-        ]
-        first = (
-            _comparison("How often it does this", rows) if entry.kind.startswith("new-") else None
-        )
+    first = _of_evidence(entry.evidence) if entry.evidence else None
+    if not first and entry.kind.startswith("new-"):
+        now = f"Now: {terms.counted(entry.flows, 'time')}", float(entry.flows)
+        first = _comparison("How often it does this", [("Normally: never", 0.0), now])
     return [chart for chart in (first, activity_chart(state, entry.device_id, entry)) if chart]

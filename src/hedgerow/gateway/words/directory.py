@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.devices import Device
-from hedgerow.gateway.store.entries import Entry
 from hedgerow.gateway.words import terms
 from hedgerow.incidents.alerts import NOBODY
 from hedgerow.incidents.incident import MANY

@@ -3,8 +3,8 @@
 import ipaddress
 from contextlib import suppress
 
+from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import HARDWARE_ADDRESS
-from hedgerow.gateway.store.entries import Entry
 
 UNDO = "nft delete table inet hedgerow"
 

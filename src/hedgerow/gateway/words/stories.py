@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule
-from hedgerow.gateway.store.entries import Entry
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.directory import Directory
 from hedgerow.incidents.incident import MANY, MAX_LISTED
