@@ -86,9 +86,8 @@ def main(folder):
                 for title, path in pages.items():
                     answers = [client.get(path).raise_for_status() for _ in range(REPEATS)]
                     times = [one.elapsed.total_seconds() for one in answers]
-                    print(
-                        f"| {title} | {duration(statistics.median(times))} | {duration(max(times))} |"
-                    )
+                    median, worst = duration(statistics.median(times)), duration(max(times))
+                    print(f"| {title} | {median} | {worst} |")
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
         finally:
             server.terminate()

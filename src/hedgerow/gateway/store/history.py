@@ -19,7 +19,8 @@ CREATE TABLE incidents (
   written REAL NOT NULL, size INTEGER NOT NULL, verdict TEXT, decided REAL
 );
 CREATE INDEX incidents_by_start ON incidents (start);
-CREATE INDEX incidents_by_device ON incidents (device, start);
+CREATE INDEX incidents_by_device ON incidents (device, start, severity, verdict, is_open, written);
+CREATE INDEX incidents_by_severity ON incidents (severity, start, end, verdict, is_open, written);
 CREATE INDEX incidents_open ON incidents (verdict) WHERE is_open;
 CREATE TABLE records (number INTEGER PRIMARY KEY, sent BLOB NOT NULL, since BLOB);
 """
@@ -46,20 +47,19 @@ class Selection:
     written_after: float | None = None
     waiting: bool = False
     verdict: str | None = None
-    least_rank: int = 0
 
     def sql(self) -> tuple[str, list[Any]]:
-        terms: dict[str, list[Any]] = {"severity >= ?": [self.least_rank]}
+        terms: dict[str, list[Any]] = {"TRUE": []}
         if self.device is not None:
             terms["device = ?"] = [self.device]
         if self.between:
-            terms["end >= ? AND +start < ?"] = list(self.between)  # + keeps to a plain scan
+            terms["end >= ? AND +start < ?"] = list(self.between)  # + rules out the slower index
         if self.written_after is not None:
             terms["written > ?"] = [self.written_after]
         if self.verdict:
             terms["verdict = ?"] = [self.verdict]
         if self.waiting:
-            undecided = "verdict IS NULL AND (is_open OR severity > 0 OR written > ?)"
+            undecided = "verdict IS NULL AND (is_open OR +severity > 0 OR written > ?)"
             recently = time.time() - LOW_WAITS_DAYS * 86_400
             terms[f"({undecided} OR verdict = 'real' AND is_open)"] = [recently]
         return " AND ".join(terms), [value for values in terms.values() for value in values]
@@ -165,14 +165,15 @@ class History:
         """The latest first, or with `worst` the most severe."""
         where, values = which.sql()
         order = "severity DESC, start DESC" if worst else "start DESC"
-        chosen = f"SELECT * FROM incidents WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
-        query = f"SELECT {_ENTRY} FROM ({chosen}) JOIN records USING (number) ORDER BY {order}"
+        chosen = f"SELECT number FROM incidents WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
+        query = f"SELECT {_ENTRY} FROM incidents JOIN records USING (number) "
+        query += f"WHERE number IN ({chosen}) ORDER BY {order}"
         return [_entry(*row) for row in self._db.rows(query, *values, most, skip)]
 
     def tally(self, which: Selection, by: str) -> dict[Any, tuple[int, int]]:
         """For each value of a column: how many incidents, and the rank of the worst."""
         where, values = which.sql()
-        query = f"SELECT {by}, count(*), max(severity) FROM incidents WHERE {where} GROUP BY +{by}"
+        query = f"SELECT {by}, count(*), max(severity) FROM incidents WHERE {where} GROUP BY {by}"
         return {key: (count, worst) for key, count, worst in self._db.rows(query, *values)}
 
     def outcomes(self, which: Selection) -> list[tuple[int, int, int]]:

@@ -47,7 +47,7 @@ def listen(options: ServeOptions) -> socket.socket:
     _password(options)  # before anything can connect
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        return socket.create_server((options.host, options.port), family=family)
+        listener = socket.create_server((options.host, options.port), family=family)
     except (OSError, TypeError, UnicodeError) as error:
         cause = (
             os.strerror(code) if (code := getattr(error, "errno", 0) or 0) > 0 else "bad address"
@@ -55,6 +55,8 @@ def listen(options: ServeOptions) -> socket.socket:
         raise InputError(
             f"Cannot serve on {listed([options.host])} port {options.port}: {cause}."
         ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each page waits 40 ms
+    return listener
 
 
 def serve(state: Path, options: ServeOptions, listener: socket.socket) -> None:
