@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from hedgerow.cli import options
+from hedgerow.cli import operate, options
 from hedgerow.cli.terminal import print_table, say
 from hedgerow.core.errors import InputError
 from hedgerow.core.quantities import percent
@@ -135,8 +135,17 @@ def audit(
         raise Exit(REQUIREMENT_FAILED)
 
 
-def demo(out: OutFolder = Path("hedgerow-demo")) -> None:
+def demo(
+    out: OutFolder = Path("hedgerow-demo"),
+    gateway: Annotated[
+        bool, Option("--gateway", help="Watch the farm instead, and serve its web page.")
+    ] = False,
+    port: options.Port = options.PAGE_PORT,
+) -> None:
     """Audit a simulated farm. Needs no input, and leaves its flows beside the report."""
+    if gateway:
+        operate.demo_gateway(out, port)
+        return
     from hedgerow import api
     from hedgerow.flows.simulate import simulate_farm
     from hedgerow.report.folder import Folder

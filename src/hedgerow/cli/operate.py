@@ -1,14 +1,19 @@
-"""hedgerow serve, devices, incidents and allow"""
+"""hedgerow serve, devices, incidents and allow; and the gateway's part of demo and train"""
 
 import json
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from hedgerow.cli import options
 from hedgerow.cli.terminal import print_table, say
 from hedgerow.core.errors import InputError
+from hedgerow.core.progress import log
+
+if TYPE_CHECKING:
+    from hedgerow.flows.dataset import Flows
 
 Json = Annotated[bool, Option("--json", help="One JSON object to a line.")]
 _LISTED_INCIDENTS, _LISTED_SERVICES = 50, 6
@@ -36,6 +41,37 @@ def serve(
     wishes = server.ServeOptions(host, port, password_file, host_name or (), tls_cert)
     with server.listen(wishes) as listener:
         server.serve(state, wishes, listener)
+
+
+def demo_gateway(out: Path, port: int) -> None:
+    from hedgerow.gateway.demo import running_farm
+    from hedgerow.gateway.web import server
+
+    wishes = server.ServeOptions("127.0.0.1", port)
+    out.mkdir(parents=True, exist_ok=True)
+    with (
+        server.listen(wishes) as listener,
+        TemporaryDirectory(prefix="gateway-", dir=out) as folder,
+        running_farm(Path(folder)) as state,
+    ):
+        server.serve(state, wishes, listener)
+
+
+def update_model(path: Path, flows: "Flows", state: Path | None, out: Path | None) -> None:
+    from hedgerow.gateway.setup import load_novelty
+    from hedgerow.gateway.updating import update
+
+    done = update(load_novelty(path), flows, state)
+    if done.left_out:
+        say("Left out, around incidents that are not marked harmless:")
+    for line in done.left_out:
+        say(f"  {line}")
+    say(f"{'Added' if out else 'Would add'}:" if done.added else "No new device, service or peer.")
+    for line in done.added:
+        say(f"  {line}")
+    if out:
+        done.model.save(out)
+    log.info(f"Wrote {out}." if out else "Nothing was written; --out MODEL would save it.")
 
 
 def devices(

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from hedgerow.cli import options
+from hedgerow.cli import operate, options
+from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
 
 
@@ -13,7 +14,17 @@ from hedgerow.core.progress import log
 def train(
     flows: options.FlowPaths,
     reading: options.Reading,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="The model file to write. Optional with --update."),
+    ] = None,
+    update: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Add to this novelty model what raised no incident."),
+    ] = None,
+    state: Annotated[
+        Path | None, Option(metavar="FILE", help="For --update: `watch`'s incidents and decisions.")
+    ] = None,
     detector: Annotated[
         str | None, Option(metavar="NAME", help="Default: layered, or novelty without labels.")
     ] = None,
@@ -30,7 +41,23 @@ def train(
     from hedgerow.core.outputs import Output
     from hedgerow.model.archive import MODEL_FILE
 
-    Output(out, MODEL_FILE).require_own()  # before the work, and not after it
+    if out:
+        Output(out, MODEL_FILE).require_own()  # before the work, and not after it
+    if update:
+        if (
+            detector not in (None, "novelty")
+            or policy
+            or max_fpr is not None
+            or local_net
+            or changes
+        ):
+            raise InputError("--update keeps the model's own detector and settings.")
+        operate.update_model(update, reading.read(flows), state, out)
+        return
+    if state or not out:
+        raise InputError(
+            "--state needs --update." if state else "Name the model's file with --out."
+        )
     model = api.train(
         reading.read(flows),
         detector=detector,

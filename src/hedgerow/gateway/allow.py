@@ -108,6 +108,8 @@ def _terms(rule: AllowRule) -> list[pl.Expr]:
         ]
         unmeasured = _col("measure").is_null() | (_col("measure") == ENDLESS)
         terms.append(pl.any_horizontal(unmeasured, *within))
+    if rule.began_by:
+        terms.append(_col("time") <= rule.began_by.timestamp())
     if rule.expires:
         terms.append(_col("time").fill_null(0) <= rule.expires.timestamp())
     return terms
@@ -116,7 +118,7 @@ def _terms(rule: AllowRule) -> list[pl.Expr]:
 class AllowList:
     """The rules of a file, and those that marking incidents as harmless has made."""
 
-    def __init__(self, file: AllowFile, decisions: Decisions) -> None:
+    def __init__(self, file: AllowFile, decisions: Decisions, only_lasting: bool = False) -> None:
         self.names = file.names | decisions.names()
         named: dict[str, list[str]] = {}
         for device, name in file.names.items():
@@ -139,6 +141,7 @@ class AllowList:
             (rule, _Hosts([rule.device or ""]), _Hosts(rule.peer) if rule.peer else None)
             for rule in decisions.rules().values()
         ]
+        self._rules = [one for one in self._rules if not (only_lasting and one[0].expires)]
 
     def remaining(self, alerts: pl.DataFrame) -> pl.DataFrame:
         """The alerts that no rule allows."""

@@ -92,6 +92,10 @@ class Entry:
     def rank(self) -> int:
         return SEVERITIES.index(self.severity)
 
+    @property
+    def is_silent(self) -> bool:
+        return self.kind == "silence" and self.is_open
+
     def outline(self) -> str:
         """A digest of what the incident is about, which changes when that does."""
         kinds = {one.kind for one in self.raised}

@@ -2,13 +2,14 @@
 
 import re
 import time
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from hedgerow.core.validation import Positive, StrictModel
+from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry
 from hedgerow.incidents.incident import MAX_LISTED
 
@@ -52,6 +53,7 @@ Services = Annotated[
     Field(min_length=1, max_length=100),
     _ONE_OR_MORE,
 ]
+Moment = Annotated[AwareDatetime | None, BeforeValidator(_moment)]
 
 
 class Limit(StrictModel):
@@ -71,7 +73,8 @@ class AllowRule(StrictModel):
     service: Services | None = None
     detail: Texts | None = None
     limits: Annotated[list[Limit], Field(max_length=100)] | None = None
-    expires: Annotated[AwareDatetime | None, BeforeValidator(_moment)] = None
+    began_by: Moment = None
+    expires: Moment = None
     note: str = ""
 
     @model_validator(mode="after")
@@ -119,6 +122,11 @@ def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
     expires = now + timedelta(days) if days else None
     if entry.kind == "new-device":  # the device is expected, which vouches for nothing it does
         return AllowRule(device=entry.device_id, kind=[entry.kind], expires=expires)
+    if entry.is_silent:  # nobody knows yet how long it will last
+        began_by = datetime.fromtimestamp(min(entry.start + 1, LATEST_TIME), UTC)
+        return AllowRule(
+            device=entry.device_id, kind=[entry.kind], began_by=began_by, expires=expires
+        )
     kinds = {entry.kind, *(one.kind for one in entry.raised)}
     if "new-peer" in kinds and entry.sides != ["inside"]:
         kinds.add("beacon")  # which is what a new peer becomes when it is met again

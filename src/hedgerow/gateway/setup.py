@@ -1,6 +1,6 @@
 """The model and the allow-list, as the operator's decisions amend them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.core.errors import InputError
+from hedgerow.detectors.novelty.inventory import inventory
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.addresses import Networks, local_networks
@@ -23,7 +24,13 @@ def load_novelty(path: Path) -> NoveltyModel:
 
 
 def describe_devices(model: Model) -> list[dict[str, Any]]:
-    return []
+    summaries = inventory(model) if isinstance(model, NoveltyModel) else []
+    return [one.model_dump(mode="json") for one in summaries]
+
+
+def reviewed(model: NoveltyModel, reviews: Mapping[str, bool]) -> NoveltyModel:
+    approved = {flag for flag, is_approved in reviews.items() if is_approved}
+    return model.reviewed(approved, reviews.keys() - approved) if reviews else model
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,9 @@ class Setup:
         file = read_allow_file(allow, model.classes.names[model.classes.benign :])
         return cls(model, model.local_networks or local_networks(local_net), file)
 
-    def reviewed(self, reviews: dict[str, bool]) -> Model:
-        return self.trained
+    def reviewed(self, reviews: Mapping[str, bool]) -> Model:
+        model = self.trained
+        return reviewed(model, reviews) if isinstance(model, NoveltyModel) else model
 
     def allow_list(self, state: StateFile) -> AllowList:
         return AllowList(self.file, state.decisions)

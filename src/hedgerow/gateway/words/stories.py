@@ -1,7 +1,7 @@
 """An incident as a title, what happened and what to do; and a rule as a list of conditions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule
@@ -113,6 +113,11 @@ _STORIES = {
         "Check its power, battery and signal, and that it is still where you left it.",
     ),
 }
+_STILL_SILENT = replace(
+    _STORIES["silence"],
+    title="{who} has gone quiet",
+    happened="Nothing has been heard from {who} since {since}. Its longest usual gap is {usual}.",
+)
 _CLOSE_IT = "Unless you set this up, turn off port forwarding and UPnP for it on your router"
 _REACHED = Story(
     "{who} was reached from outside",
@@ -202,6 +207,8 @@ _KINDS = {
 def _template(entry: Entry) -> Story:
     if entry.device_id == MANY:
         return _MANY
+    if entry.is_silent and entry.evidence:
+        return _STILL_SILENT
     is_download = entry.evidence and entry.evidence.measure == "bytes received"
     story = _STORIES.get("download" if is_download else entry.kind, _OTHER)
     story = _FROM_OUTSIDE.get(entry.kind, story) if entry.inbound else story
@@ -221,6 +228,7 @@ def tell(entry: Entry, directory: Directory) -> Story:
         "flows": terms.counted(entry.flows, "connection"),
         "count": terms.counted(entry.peer_count, "device"),
         "kind": entry.kind,
+        "since": terms.when(entry.start),
     }
     if evidence := entry.evidence:
         parts["peak"] = terms.amount(evidence.measure, evidence.peak) + terms.within(
@@ -265,6 +273,7 @@ def conditions(rule: AllowRule, directory: Directory) -> list[tuple[str, str]]:
         "Only using": any_of(list(map(service, rule.service or ()))),
         "Only for": any_of(rule.detail or []),
         "Up to": "; ".join(limits),
+        "Only if": f"it began by {terms.stamp(rule.began_by.timestamp())}" if rule.began_by else "",
         "Expired" if rule.has_expired() else "Until": (
             terms.when(rule.expires.timestamp()) if rule.expires else ""
         ),
