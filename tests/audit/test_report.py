@@ -1,25 +1,13 @@
 """The report in a real browser, and the folder that it is written to."""
 
-import shutil
-
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 import hedgerow
 from hedgerow import InputError
 from hedgerow.report import folder
 
 HOSTILE = "<img src=x onerror=alert(1)>$\\frac{$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
 
 
 def opened(browser, out, width):
