@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from gateway.servers import page_server
 from gateway.support import eventually, read_records
-from hedgerow.flows.farm_network import DEVICE_NAMES
-from hedgerow.flows.zeek_logs import write_logs
 
 from hedgerow.flows import made_up
+from hedgerow.flows.farm_network import DEVICE_NAMES
+from hedgerow.flows.zeek_logs import write_logs
 
 IDS = {name: device for device, name in DEVICE_NAMES.items()}
 PHONE, DESKTOP = 360, 1280
@@ -65,7 +65,7 @@ def test_harmless_does_not_return_while_a_different_incident_on_the_device_does(
     card(page, name, words).click()
     incident = page.url
     assert page.locator("figure svg").count() >= 2
-    page.get_by_role("button", name="Yes, harmless").click()
+    page.get_by_role("button", name="Harmless").click()
     assert f"(tcp/{port})" in page.inner_text("dl.rule")
     page.get_by_role("link", name="Done").click()
     assert card(page, name).count() == 0
@@ -110,7 +110,7 @@ def test_a_device_is_named_and_a_flagged_habit_is_reviewed(page):
     page.get_by_role("link", name="Home").click()
     card(page, "unsure of").click()
     habit = page.locator("form.card", has_text="Weather station 2")
-    habit.get_by_role("button", name="That’s normal").click()
+    habit.get_by_role("button", name="Normal").click()
     habit.get_by_role("button", name="Undo").click()
     assert habit.get_by_role("button", name="Report it").is_visible()
 

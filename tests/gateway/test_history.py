@@ -9,6 +9,7 @@ import httpx
 import pytest
 from gateway.servers import form_fields, page_server
 from gateway.support import (
+    DAY,
     LATER,
     PROBE,
     PUMP,
@@ -148,7 +149,10 @@ def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log,
             append(
                 log,
                 lines(
-                    *(flow(LATER + 7_200 * n, port=2_000 + n) for n in range(written, written + 40))
+                    *(
+                        flow(LATER + 3 * DAY * n, port=2_000 + n)
+                        for n in range(written, written + 40)
+                    )
                 ),
             )
             eventually(lambda: entries(state, WAITING))
@@ -158,7 +162,7 @@ def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log,
                 threading.Timer(delay, victim.kill).start()
             with pytest.raises(httpx.TransportError):
                 while True:
-                    append(log, lines(flow(LATER + 7_200 * written, port=2_000 + written)))
+                    append(log, lines(flow(LATER + 3 * DAY * written, port=2_000 + written)))
                     written += 1
                     client.get("/")
                     for one in entries(state, Selection(waiting=True))[-1:]:

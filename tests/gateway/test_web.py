@@ -158,7 +158,7 @@ def test_a_forged_form_changes_nothing(state, incident, headers, change):
     client = client_of(state)
     fields = form_fields(client.get(incident).text) | {"verdict": "harmless"}
     assert client.post(incident, data=fields | change, headers=headers).status_code in (403, 413)
-    assert "Was this expected?" in client.get(incident, params=fields).text
+    assert "Is this harmless, or real?" in client.get(incident, params=fields).text
 
 
 def test_a_password_guards_every_page_and_form(state, incident):
@@ -168,7 +168,7 @@ def test_a_password_guards_every_page_and_form(state, incident):
         for page in (client.get(path), client.post(path, data=fields | {"verdict": "real"})):
             assert page.status_code == 401 and PUMP not in page.text
     page = client.post(incident, data=fields | {"password": PASSWORD})
-    assert "Was this expected?" in page.text
+    assert "Is this harmless, or real?" in page.text
     assert "HttpOnly" in page.history[0].headers["set-cookie"]
     for password, code in [(PASSWORD, 200), ("another password", 401)]:
         (restarted := client_of(state, password)).cookies = client.cookies

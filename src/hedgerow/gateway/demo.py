@@ -25,7 +25,7 @@ from hedgerow.gateway.state import StateFile
 
 _LEARNT_DAYS, _PAST_DAYS, _COMING_DAYS = 7, 2, 2
 _IDS = {name: device for device, name in DEVICE_NAMES.items()}
-_BROKER = "10.20.0.11", _IDS["Broker 1"]
+_BROKER, _VALVE = ("10.20.0.11", _IDS["Broker 1"]), ("10.20.0.32", _IDS["Valve 2"])
 
 
 def _learn(week: pl.DataFrame, folder: Path) -> Path:
@@ -34,9 +34,9 @@ def _learn(week: pl.DataFrame, folder: Path) -> Path:
     times, station = own["ts"].to_numpy() + 5, (own["id.orig_h"], own["orig_mac"])
     calls = made_up.flows(times, station, ("203.0.113.40", None), "tcp/8080", 300, 200)
     write_logs(with_rows(week, calls), folder / "training")
-    flows, settings = as_flows(folder / "training"), Settings.of(quick=False, changes={})
     log.disabled = True  # the page lists what was learnt
     try:
+        flows, settings = as_flows(folder / "training"), Settings.of(quick=False, changes={})
         model = train_model(flows, None, policies=(), local_net=(), seed=0, settings=settings)
     finally:
         log.disabled = False
@@ -50,9 +50,9 @@ def _with_trouble(planter: Planter, now: float) -> pl.DataFrame:
         assert found
         return found
 
-    sensor, valve = victim("Soil sensor 4", 25 * MINUTE), victim("Valve 2", 0)
+    sensor = victim("Soil sensor 4", 25 * MINUTE)
     once = np.array([sensor.start])
-    command = once, sensor.host(once), (valve.device.address or "", _IDS["Valve 2"]), MODBUS
+    command = once, sensor.host(once), _VALVE, MODBUS
     feeder = victim("Feeder 1", 3 * HOUR)
     reports = feeder.times(5 * MINUTE, _COMING_DAYS * DAY)
     added = [

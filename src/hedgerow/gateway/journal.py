@@ -91,6 +91,8 @@ class Journal:
         for one in incidents:
             if one.touched_wall >= since:
                 self._state.history.refresh(record(one))
+                if one.host_name:
+                    self._state.devices.announce(one.device_id, one.host_name)
         took = time.monotonic() - start
         self._refresh_due = start + max(_REFRESH_SECONDS, 20 * took)
 

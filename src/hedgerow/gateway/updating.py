@@ -36,7 +36,7 @@ def update(model: NoveltyModel, flows: Flows, state_path: Path | None) -> Update
             Span(device, start, LATEST_TIME if is_open else end)
             for device, start, end, is_open in state.history.spans_not_harmless()
         ]
-    rows = read_history(flows, context=True)
+    rows = read_history(flows)
     history = rows.frame.filter(rows.benign)
     if history.is_empty():
         raise InputError("novelty learns from benign flows, and there are none to learn from.")

@@ -69,6 +69,11 @@ class Devices:
             [MAX_STRANGERS],
         )
 
+    def announce(self, device: str, host_name: str) -> None:
+        """What a device that the model does not know calls itself."""
+        query = "UPDATE devices SET host_name = ? WHERE id = ? AND summary IS NULL"
+        self._db.execute(query, [host_name, device])
+
     def count(self, hours: Iterable[tuple[str, int, int, float, float]]) -> None:
         """Adds flows, bytes sent and bytes received to a device's hour."""
         self._db.executemany(

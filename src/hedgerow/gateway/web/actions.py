@@ -27,7 +27,7 @@ def mark(visit: Visit) -> str:
                 state.decisions.mark(entry.id, None)
             case _:
                 raise HTTPException(400, "That is not one of the choices.")
-    return f"/incidents/{entry.id}"
+    return f"/incidents/{entry.id}#decision"
 
 
 def name(visit: Visit) -> str:

@@ -65,8 +65,13 @@ def _of_evidence(evidence: Evidence) -> Chart:
     title = terms.measure_title(measure) + terms.within(evidence.window)
     if len(evidence.series) >= _FEWEST_POINTS and measure != "seconds" and evidence.peak > 0:
         points = [(at, value, True) for at, value in evidence.series]
-        return _over_time(title, measure, points, evidence.usual)
-    rows = [("Usual most", evidence.usual), ("This time", evidence.peak)]
+        return _over_time(
+            f"{title}, as a running total" if evidence.window else title,
+            measure,
+            points,
+            evidence.usual,
+        )
+    rows = [("Normally at most", evidence.usual), ("This time", evidence.peak)]
     return _comparison(
         title, [(f"{label}: {terms.amount(measure, value)}", value) for label, value in rows]
     )
@@ -92,7 +97,7 @@ def activity_chart(state: StateFile, device: str, entry: Entry | None = None) ->
 
 def incident_charts(state: StateFile, entry: Entry) -> list[Chart]:
     first = _of_evidence(entry.evidence) if entry.evidence else None
-    if not first and entry.kind.startswith("new-"):
-        now = f"Now: {terms.counted(entry.flows, 'time')}", float(entry.flows)
+    if not first and entry.kind.startswith("new-") and entry.kind != "new-device":
+        now = "Now: once" if entry.flows == 1 else f"Now: {entry.flows:,} times", float(entry.flows)
         first = _comparison("How often it does this", [("Normally: never", 0.0), now])
     return [chart for chart in (first, activity_chart(state, entry.device_id, entry)) if chart]

@@ -34,7 +34,9 @@ class Directory:
             return given
         if device := self.devices.get(device_id):
             address, host_name = address or device.address, host_name or device.host_name
-        return f"{host_name} ({address})" if host_name else address or device_id
+        return (
+            f"{host_name} ({address})" if host_name else address or device_id.replace(".0/24", ".x")
+        )
 
     def several(self, peers: Sequence[str], count: int = 0, most: int = 3) -> str:
         return terms.joined(list(map(self.name, peers[:most])), max(count, len(peers)), most)

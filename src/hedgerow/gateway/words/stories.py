@@ -21,7 +21,7 @@ class Story:
 
 
 _NEVER = "It has never done so before."
-_USUAL = "Its usual most is {usual}."
+_USUAL = "Normally that is at most {usual}."
 _INFECTED = "unplug it, and reset it to its factory settings before it goes back on."
 _SCAN = Story(
     "{who} is searching the network",
