@@ -8,7 +8,7 @@ from pathlib import Path
 from hedgerow.auditing.checkpoints import Checkpoints
 from hedgerow.auditing.environment import machine, versions
 from hedgerow.auditing.facts import DataFacts, PolicyFacts, SplitFacts
-from hedgerow.auditing.plan import AuditPlan, Request, prepare
+from hedgerow.auditing.plan import AuditPlan, Request, labelled, prepare
 from hedgerow.auditing.requirements import Requirement
 from hedgerow.auditing.results import AuditSettings, DetectorFacts, Results, Run
 from hedgerow.auditing.runner import Outcomes, run_steps
@@ -68,7 +68,7 @@ class Audit:
     def __init__(self, flows: Flows, request: Request) -> None:
         self._start = time.perf_counter()
         self._requirements = [Requirement.parse(text) for text in request.require]
-        ready = prepare(flows, request)
+        ready = prepare(flows := labelled(flows, request), request)
         self.plan, self.candidates, self.notes = ready.plan, ready.candidates, ready.notes
         self._data = DataFacts.of(flows, ready.census, ready.leaks, ready.test_census)
         self._splits: list[SplitFacts] = []

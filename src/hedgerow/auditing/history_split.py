@@ -1,14 +1,29 @@
 """The split for sequential detectors: they learn from one history, and judge another in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from hedgerow.core.errors import InputError, listed
+from hedgerow.flows.context import is_flow
 from hedgerow.flows.dataset import Flows
-from hedgerow.flows.history import SPLIT_COLUMN, divided, later_half, read_history, sequence_roles
+from hedgerow.flows.file_classes import ASSUMED_BENIGN
+from hedgerow.flows.history import (
+    SPLIT_COLUMN,
+    divided,
+    is_unlabelled,
+    later_half,
+    missing_endpoints,
+    read_history,
+    sequence_roles,
+)
+from hedgerow.flows.labels import NO_CLASS
 from hedgerow.flows.roles import Split, held_out_groups, latest_rows
+from hedgerow.flows.rows import Rows
 from hedgerow.model.schema import InputSchema
+
+IS_BENIGN = "\0benign"  # a column of the test rows, which also covers events
 
 
 @dataclass(frozen=True)
@@ -16,6 +31,22 @@ class HistorySplit:
     schema: InputSchema
     split: Split
     notes: list[str]
+
+
+def assumed_benign(flows: Flows, test: object) -> Flows | None:
+    """Traffic with no labels, which is what an operator has, as if each flow were benign."""
+    if missing_endpoints(flows) or not is_unlabelled(flows):
+        return None
+    if test is not None and not is_unlabelled(flows.alike(test)):
+        return None
+    return Flows(flows.table, profile=flows.base_profile, label=ASSUMED_BENIGN, names=flows.header)
+
+
+def _flows_labelled(rows: Rows) -> Rows:
+    """Events are judged, but only flows count towards a figure."""
+    flows = rows.frame.select(is_flow).to_series().to_numpy()
+    frame = rows.frame.with_columns(pl.Series(IS_BENIGN, rows.benign))
+    return replace(rows, frame=frame, class_index=np.where(flows, rows.class_index, NO_CLASS))
 
 
 def split_history(
@@ -42,10 +73,12 @@ def split_history(
         else:
             chosen, rule = later_half(history)
         training, tested = divided(history, chosen)
+    tested = _flows_labelled(tested)
     if not tested.labelled.any():
         raise InputError("No labelled flow is left to test on, after those that are learnt from.")
+    learnt = _flows_labelled(training).benign.sum()
     notes = [
-        f"It was given {rule} to learn from ({training.benign.sum():,}), and judged "
+        f"It was given {rule} to learn from ({learnt:,}), and judged "
         f"{tested.labelled.sum():,} other labelled flows in order, duplicates kept. Its figures "
         "are not comparable with those of the other detectors, and its score is not a probability.",
         "Noise, evasion, attribution, hard cases and privacy do not apply to it, as it judges "
@@ -53,7 +86,9 @@ def split_history(
     ]
     if overlaps:
         notes.append(f"{overlaps:,} test flows are also in the training table, and were left out.")
-    if not tested.attack.any():
+    if flows.label == ASSUMED_BENIGN:
+        notes.append("The flows have no labels, so every incident in them counts as false.")
+    elif not tested.attack.any():
         notes.append("There is no attack among the flows that it judged.")
     split = Split(sequence_roles(training), tested, overlaps, len(training), tested)
     return HistorySplit(InputSchema.of_history(flows, seed), split, notes)

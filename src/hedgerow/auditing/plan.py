@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.choosing import candidates_for
-from hedgerow.auditing.history_split import HistorySplit, split_history
+from hedgerow.auditing.history_split import HistorySplit, assumed_benign, split_history
 from hedgerow.auditing.stages.contract import QUICK_EFFORT, Effort
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
@@ -107,6 +107,14 @@ def _check(request: Request) -> None:
 
 def _split_column(flows: Flows, name: str | None, keyword: str) -> str | None:
     return name and require_column(name, [column.name for column in flows.columns], option(keyword))
+
+
+def labelled(flows: Flows, request: Request) -> Flows:
+    """Sequential detectors alone need no labels, as attacks are planted for them."""
+    if request.detectors and (assumed := assumed_benign(flows, request.test)) is not None:
+        asked = candidates_for(request.detectors, assumed)
+        return assumed if all(one.sequential for one in asked) else flows
+    return flows
 
 
 def prepare(flows: Flows, request: Request) -> Preparation:

@@ -81,13 +81,13 @@ class Flows:
             profile = found if found.only else respelt(found, aliased(own, found))
         self.base_profile = profile
         self.first = adapted(self.table.first, profile)
+        self._file_labels = FileLabels.of(self.table.files, self.first, profile, label, self.benign)
+        self.first = self._file_labels.added_to(self.first)
         self.label = None
         if label is not None:
             self.label = require_column(str(label), self.first.frame.columns, option("label"))
         self.mutable = [mutable] if isinstance(mutable, str) else list(mutable)
         self.keep_identifiers = keep_identifiers
-        self._file_labels = FileLabels.of(self.table.files, self.first, profile, label, self.benign)
-        self.first = self._file_labels.added_to(self.first)
 
     def __len__(self) -> int:
         return sum(batch.frame.height for batch in self.table.batches())

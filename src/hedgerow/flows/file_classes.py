@@ -18,6 +18,7 @@ from hedgerow.readers.batch import Batch
 from hedgerow.readers.compression import plain_name
 from hedgerow.readers.streams import InputFile
 
+ASSUMED_BENIGN = "assumed label"  # as `label`, it stands for a column that calls every row benign
 _SUFFIXES = re.compile(
     r"(\.(csv|tsv|txt|log|jsonl?|ndjson|parquet|pq|xlsx|arff|binetflow|p?cap|pcapng|conn|eve"
     r"|pcap_(iscx|flow)|labell?ed))+$",
@@ -87,6 +88,8 @@ class FileLabels:
         benign: Sequence[str],
     ) -> Self:
         """Without classes, unless the files' names give them and no column does."""
+        if label == ASSUMED_BENIGN:
+            return cls({}, label)
         if label is not None or not (classes := classes_by_file(files, benign)):
             return cls({})
         rule = label_rule(describe_columns(first, tuple, profile, None, ()), profile, None, ())
@@ -96,6 +99,10 @@ class FileLabels:
         return cls(classes, *columns[:1])
 
     def added_to(self, batch: Batch) -> Batch:
+        if self.column == ASSUMED_BENIGN:
+            return replace(
+                batch, frame=batch.frame.with_columns(pl.lit("benign").alias(self.column))
+            )
         if not self.classes:
             return batch
         labels, name = pl.lit(self.classes[batch.origin.location]), self.column

@@ -18,6 +18,7 @@ from hedgerow.readers.conn import ENDS
 
 MAX_FLOWS = 20_000_000
 SPLIT_COLUMN = "\0split"
+_LONGEST_GAP = 86_400
 _CLASS = "\0class"
 _ALL_BENIGN = Classes(("benign",), 1)
 
@@ -122,7 +123,9 @@ def later_half(history: Rows) -> tuple[Bools, str]:
     if (known := times.drop_nulls()).is_empty():
         rule = "the first half of the benign flows in file order, as the flows have no times"
     else:
-        earlier = times.null_count() + int((known < (known[0] + known[-1]) / 2).sum())
+        # A wrong date would otherwise put the middle far from every flow.
+        elapsed = known.diff().fill_null(0).clip(0, _LONGEST_GAP).cum_sum()
+        earlier = times.null_count() + int((elapsed < elapsed[-1] / 2).sum())
         if history.benign[:earlier].any():
             return position >= earlier, "the benign flows of the first half by time"
         rule = "the earlier half of the benign flows, as the first half by time has none"

@@ -9,6 +9,7 @@ from hedgerow.auditing.stages import (
     clean,
     errors,
     evasion,
+    gateway,
     hosts,
     noise,
     privacy,
@@ -29,6 +30,7 @@ class Stage:
 STAGES = {
     "clean": Stage(clean.assess_clean, clean.CleanDetails, keeps_order=True),
     "rows": Stage(refits.assess_all_rows, cost=2.0, keeps_order=True, recorded_as="clean"),
+    "gateway": Stage(gateway.assess_gateway, gateway.GatewayDetails, keeps_order=True),
     "privacy": Stage(privacy.assess_privacy, privacy.PrivacyDetails),
     "errors": Stage(errors.assess_errors, errors.HardCaseDetails),
     "attribution": Stage(attribution.assess_attribution, attribution.AttributionDetails),

@@ -23,6 +23,7 @@ from hedgerow.detectors.novelty.signs import (
     is_stranger,
     is_weak_service,
     rotates,
+    skips_look_up,
 )
 
 # A limit is a factor on the most in training, and a floor.
@@ -122,7 +123,7 @@ def _scan() -> Check:
     hour, day = (_lasting(f"{scale}_targets", SCAN, "targets", s) for scale, s in SCALES.items())
     is_unmet = _col("met_unnamed").is_null() & ~_col("shared")
     is_moving_cloud = _col("rotates_outside") & ~_col("peer_local") & ~_col("failed")
-    return (hour | day).where(is_unmet & ~is_moving_cloud.fill_null(False))
+    return (hour | day).where(is_unmet & (skips_look_up | ~is_moving_cloud.fill_null(False)))
 
 
 def _brute_force() -> Check:

@@ -70,9 +70,9 @@ def _by_habit(seen: pl.DataFrame, devices: Ints, windows: Windows) -> list[pl.Da
 def _targets(
     seen: pl.DataFrame, devices: Ints, peers: Ints, windows: Windows
 ) -> list[pl.DataFrame]:
-    """A target is a service at an address that was not found by name."""
+    """A target is a service at an address that was not found by name. Time servers are pools."""
     is_target = _col("is_first") & _col("ours") & ~_col("serves") & ~_col("to_group")
-    is_target &= _col("peer_name").is_null() & (_col("service") != NTP)
+    is_target &= _col("peer_name").is_null() & (_col("has_names") | (_col("service") != NTP))
     rows = _counting(seen, is_target & (~is_personal | _col("failed")))
     items, found = _within(devices * _MIXER + peers, seen["service"]), []
     for scale, seconds in SCALES.items():
@@ -88,7 +88,7 @@ def _names(seen: pl.DataFrame, devices: Ints, windows: Windows) -> list[pl.DataF
     """
     rows, found = _counting(seen, _col("asked").is_not_null() & _col("ours")), []
     keys, items = _within(devices, seen["usual_domain"]), _within(devices, seen["name"])
-    length = _col("name").str.len_bytes() - _col("usual_domain").str.len_bytes().fill_null(0)
+    length = _col("name").str.len_bytes()
     for scale, seconds in SCALES.items():
         is_new = windows.is_new("names", seconds, rows, items)
         amounts = seen.select(

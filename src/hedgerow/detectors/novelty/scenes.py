@@ -5,7 +5,7 @@ pace, or the length of a silence.
 """
 
 import ipaddress
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,14 +107,11 @@ def _slow_leak(victim: Victim, intensity: float) -> pl.DataFrame | None:
     return _to_attacker(victim, 5 * MINUTE / intensity, 15_000)
 
 
-def leak_to_usual_peer(victim: Victim, times: Floats, sent: float) -> pl.DataFrame | None:
-    return victim.outward(
-        lambda service, peer: flows(times, victim.host(times), peer, service, sent, 300)
-    )
-
-
 def _leak_to_usual_peer(victim: Victim, intensity: float) -> pl.DataFrame | None:
-    return leak_to_usual_peer(victim, victim.times(MINUTE / intensity), 15_000)
+    times = victim.times(MINUTE / intensity)
+    return victim.outward(
+        lambda service, peer: flows(times, victim.host(times), peer, service, 15_000, 300)
+    )
 
 
 def _slow_scan(victim: Victim, intensity: float) -> pl.DataFrame | None:
@@ -199,26 +196,22 @@ class Planter:
             self._baseline.devices[device_id], start, own, "questions" in self._baseline.context
         )
 
-    def silence_seconds(self, device_id: str, intensity: float) -> float | None:
+    def silence_seconds(self, device_id: str, intensity: float) -> float:
         """Four times the device's longest gap, and at least the length of any other scene."""
-        device = self._baseline.devices.get(device_id)
-        gap = device.longest_gap if device else None
-        return None if gap is None else intensity * max(SCENE_SECONDS, 4 * gap)
+        gap = self._baseline.devices[device_id].longest_gap
+        return intensity * max(SCENE_SECONDS, 4 * (gap or 0))
 
-    def silenced(self, device_id: str, start: float, seconds: float) -> pl.DataFrame:
-        """Without the device's rows in that time. A flow that was going on ends."""
-        is_own = (self.seen["device_id"] == device_id) | (self.seen["peer_id"] == device_id)
-        is_cut = is_own & (_col("ts") < start)
-        cut = (
-            self.history.with_columns(
-                pl.when(is_cut)
-                .then(_col("duration").clip(upper_bound=start - _col("ts")))
-                .otherwise("duration")
-            )
-            if "duration" in self.history
-            else self.history
+    def silenced(self, lengths: Mapping[str, float], start: float) -> pl.DataFrame:
+        """Without each device's rows for so many seconds. A flow that was going on ends."""
+        ends = (
+            self.seen[end].replace_strict(lengths, default=None, return_dtype=pl.Float64)
+            for end in ("device_id", "peer_id")
         )
-        return cut.filter(~(is_own & _col("ts").is_between(start, start + seconds)))
+        seconds, history = pl.select(pl.max_horizontal(ends)).to_series(), self.history
+        if "duration" in history:
+            cut = pl.when(seconds.is_not_null() & (_col("ts") < start)).then(start - _col("ts"))
+            history = history.with_columns(_col("duration").clip(upper_bound=cut.fill_null(np.inf)))
+        return history.filter(~(_col("ts") - start).is_between(0, seconds).fill_null(False))
 
     def plant(
         self, scene: str, device_id: str, start: float, intensity: float = 1
@@ -226,7 +219,7 @@ class Planter:
         """The history with the scene in it. None if the device lacks what the scene needs."""
         if scene == SILENCE_SCENE:
             seconds = self.silence_seconds(device_id, intensity)
-            return self.silenced(device_id, start, seconds) if seconds else None
+            return self.silenced({device_id: seconds}, start)
         victim = self.victim(device_id, start)
         added = ADDING[scene](victim, intensity) if victim else None
         return None if added is None else with_rows(self.history, added)

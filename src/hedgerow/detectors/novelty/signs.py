@@ -48,9 +48,9 @@ _is_settled = (
     | (_col("habit_domains") > 0)
     | (_col("outside_networks") == 0) & ~_col("rotates_outside")
 ).fill_null(True)
-_skips_look_up = _col("looks_up") & _col("has_names") & _col("domain").is_null()
+skips_look_up = _col("looks_up") & _col("has_names") & _col("domain").is_null()
 _stands_out = _col("domain").is_not_null() | (
-    _is_settled & (_skips_look_up | ~_col("rotates_outside").fill_null(False))
+    _is_settled & (skips_look_up | ~_col("rotates_outside").fill_null(False))
 )
 _is_newcomers = (_col("stage") == "other-peer") & ~_col("general") & ~_col("upkeep")
 # The rows whose meetings with their peer are counted.
@@ -58,4 +58,4 @@ is_followed = _col("traffic") & (
     is_weak_service
     | (_outside & ~_col("serves") & ((is_news & is_stranger & _stands_out) | _is_newcomers))
 )
-half_hours_needed = pl.when(_skips_look_up | (_col("interval") > 0)).then(3).otherwise(4)
+half_hours_needed = pl.when(skips_look_up | (_col("interval") > 0)).then(3).otherwise(4)

@@ -18,6 +18,7 @@ from hedgerow.flows.clock import LATEST_TIME, Clock
 GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR
 _SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
 _SET_BACK = 6 * HOUR  # a clock so far behind its highest reading was reset
+_DOUBLINGS = 10
 _REGULAR = 20  # different minutes in which a device was heard
 _FIRST_GRACE = DAY  # for a device that has not been heard since training
 _MOST_UNHEARD = 0.25  # if more are, the source covers only part of the network
@@ -91,7 +92,7 @@ class Presence:
         return clocks, listened[1:]
 
     def silences(self, seen: pl.DataFrame) -> pl.DataFrame:
-        """A row where a silence begins, and one with `is_over` where it ends."""
+        """A row where a silence begins or has doubled, and one with `is_over` where it ends."""
         before, (clocks, listened) = self.listened, self.listen(seen["time"])
         heard = _speakers(seen).join(self._limits, "device_id", "semi", maintain_order="left")
         rows = heard["row"].to_numpy()
@@ -118,7 +119,10 @@ class Presence:
         )
         if self._heard["time"].null_count() > _MOST_UNHEARD * self._heard.height:
             gaps = gaps.filter(_col("last_time").is_not_null())
-        begun = gaps.filter(_col("due") >= before)
+        doublings = pl.DataFrame({"times": 2.0 ** np.arange(_DOUBLINGS)})
+        begun = gaps.join(doublings, how="cross", maintain_order="left")
+        begun = begun.with_columns(due=_col("since") + _col("limit") * _col("times")).drop("times")
+        begun = begun.filter(_col("due").is_between(before, _col("at"), "left"))
         noticed = pl.Series(np.searchsorted(listened, begun["due"].to_numpy(), "right"))
         begun = begun.with_columns(row=noticed, is_over=False, device="last_device")
         over = gaps.filter(_col("row").is_not_null()).with_columns(is_over=True)

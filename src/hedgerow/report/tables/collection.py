@@ -4,9 +4,19 @@ from collections.abc import Iterator
 
 from hedgerow.core.quantities import number
 from hedgerow.report.cells import Cell, Number, Table, View
-from hedgerow.report.tables import performance, privacy, stress
+from hedgerow.report.tables import gateway, performance, privacy, stress
 
-_LAID_OUT = ("clean", "noise", "evasion", "attribution", "errors", "shortcut", "privacy", "hosts")
+_LAID_OUT = (
+    "clean",
+    "noise",
+    "evasion",
+    "attribution",
+    "errors",
+    "shortcut",
+    "privacy",
+    "hosts",
+    "gateway",
+)
 
 
 def _other_stage_tables(view: View) -> Iterator[Table]:
@@ -43,6 +53,7 @@ def all_tables(view: View) -> dict[str, Table]:
         stress.single_action_table(view),
         stress.host_table(view),
         *privacy.privacy_tables(view),
+        *gateway.gateway_tables(view),
         *_other_stage_tables(view),
     ]
     for index, policy in enumerate(view.policies, 1):
