@@ -12,19 +12,21 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from hedgerow.gateway.incidents import Incidents
 from sklearn.ensemble import IsolationForest
 
 import hedgerow
 from benchmarks.harness import data_file
 from hedgerow.auditing.stages.metrics import decision_metrics
-from hedgerow.detectors.novelty.windows import RateWindows
+from hedgerow.detectors.novelty.measures import BY_MINUTE, measured
+from hedgerow.detectors.novelty.windows import Windows
 from hedgerow.flows.addresses import local_networks
 from hedgerow.flows.connections import observe
 from hedgerow.flows.portable import portable_tables
 from hedgerow.gateway.delivery.sinks import JsonLinesSink
 from hedgerow.gateway.metrics import Metrics
 from hedgerow.gateway.watcher import Watcher, WatchOptions
+from hedgerow.incidents.alerts import completed
+from hedgerow.incidents.grouping import Incidents
 
 LABELLED = {
     "IoT-23 34-1": "zeek/iot23-malware-34-1.conn.log.labeled.gz",
@@ -70,16 +72,19 @@ def modbus():
     return table.with_columns(truth=pl.Series(["scan" if e in hostile else BENIGN for e in ends]))
 
 
-def watched(model, table):
-    """The closing record of each incident that `watch --once` reports."""
+def closed_incidents(model, source):
+    """The closing record of each incident that `watch --once` reports for a table or a path."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         model.save(folder / "model")
-        table.drop("truth").write_csv(folder / "flows.csv")
-        options = WatchOptions(folder / "model", str(folder / "flows.csv"), once=True)
+        if isinstance(source, pl.DataFrame):
+            source.drop("truth").write_csv(source := folder / "flows.csv")
+        options = WatchOptions(folder / "model", str(source), once=True)
         Watcher(options, [JsonLinesSink(folder / "out")], Metrics(), stack).run()
-        records = map(json.loads, (folder / "out").read_text().splitlines())
-        return [record for record in records if record["event"]["action"] == "incident-closed"]
+        lines = (folder / "out").read_text().splitlines() if (folder / "out").exists() else []
+        return [
+            one for one in map(json.loads, lines) if one["event"]["action"] == "incident-closed"
+        ]
 
 
 def novelty(normal):
@@ -87,7 +92,7 @@ def novelty(normal):
     model = hedgerow.train(normal.drop("truth"), detector="novelty")
 
     def run(table):
-        incidents, within = watched(model, table), pl.lit(False)
+        incidents, within = closed_incidents(model, table), pl.lit(False)
         for one in incidents:
             times = [
                 datetime.fromisoformat(one["event"][key]).timestamp() for key in ("start", "end")
@@ -102,15 +107,17 @@ def novelty(normal):
 
 def features(table):
     """The peer gets the flow's own columns, its port, and the same trailing windows."""
-    seen = observe(table, local_networks(()))
+    unnamed = dict.fromkeys(("peer_name", "asked", "usual_domain"), pl.lit(None, pl.String))
+    seen = observe(table, local_networks(())).with_columns(
+        device_id="device", habit="service", known=True, general=False, has_names=False, **unnamed
+    )
+    counts = measured(seen, Windows()).select(BY_MINUTE).to_numpy()
     numbers = table.select("duration", "^.*_(pkts|bytes)$", "id.resp_p").to_numpy().clip(0)
     flags = table.select(
         *((pl.col("proto") == name).alias(name) for name in ("tcp", "udp")),
         *((pl.col("coarse_state") == name).alias(name) for name in ("answered", "rejected")),
     )
-    return seen, np.hstack(
-        [np.log1p(numbers), np.log1p(RateWindows().count(seen)), flags.to_numpy()]
-    )
+    return seen, np.hstack([np.log1p(numbers), np.log1p(counts), flags.to_numpy()])
 
 
 def isolation_forest(normal, contamination):
@@ -118,15 +125,17 @@ def isolation_forest(normal, contamination):
 
     def run(table):
         seen, matrix = features(table)
-        alert, incidents = pl.Series(forest.predict(matrix) < 0), Incidents(3_600)
-        alerts = seen.with_row_index("row").filter(alert).with_columns(kind=pl.lit("-"), score=1.0)
-        incidents.add(seen["time"], alerts, lambda rows: [""] * len(rows))
+        alert, incidents = pl.Series(forest.predict(matrix) < 0), Incidents()
+        alerts = seen.with_row_index("row").filter(alert)
+        alerts = completed(alerts.with_columns(kind=pl.lit("-"), score=1.0, size=0))
+        incidents.add(seen["time"], alerts, lambda some: [""] * len(some))
         return alert, sum(action == "opened" for action, _ in incidents.take_changes())
 
     return run
 
 
 def compare(title, normal, later):
+    normal, later = (table.sort("ts", maintain_order=True) for table in (normal, later))
     benign = later.filter(is_benign)
     seen = observe(benign, local_networks(())).filter("ours")
     device_days = seen["device"].n_unique() * (later["ts"].max() - later["ts"].min()) / 86_400

@@ -18,6 +18,7 @@ from hedgerow.flows.clock import LATEST_TIME, Clock
 GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR
 _SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
 _SET_BACK = 6 * HOUR  # a clock so far behind its highest reading was reset
+_MISDATED = DAY  # a flow so far ahead of the clock says nothing of when its device spoke
 _DOUBLINGS = 10
 _REGULAR = 20  # different minutes in which a device was heard
 _FIRST_GRACE = DAY  # for a device that has not been heard since training
@@ -95,6 +96,7 @@ class Presence:
         """A row where a silence begins or has doubled, and one with `is_over` where it ends."""
         before, (clocks, listened) = self.listened, self.listen(seen["time"])
         heard = _speakers(seen).join(self._limits, "device_id", "semi", maintain_order="left")
+        heard = heard.filter(_col("time") < pl.Series(clocks[heard["row"].to_numpy()]) + _MISDATED)
         rows = heard["row"].to_numpy()
         # A device is heard for as long as its flow lasts.
         ahead = (_col("time") + _col("duration") - pl.Series(clocks[rows])).clip(
