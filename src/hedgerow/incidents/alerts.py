@@ -19,7 +19,7 @@ _DEFAULTS = {
     "device_id": pl.col("device"),
     "peer_id": pl.col("peer"),
     **dict.fromkeys(
-        ("host_name", "peer_name", "detail", "measure", "apart"), pl.lit(None, pl.String)
+        ("host_name", "peer_name", "detail", "measure", "apart", "joins"), pl.lit(None, pl.String)
     ),
     **dict.fromkeys(("window", "value", "usual"), pl.lit(0.0)),
     "lingers": pl.lit(1.0),
@@ -49,6 +49,7 @@ class Alert:
     value: float
     usual: float
     apart: str | None  # "service", "peer_id" or "detail": another one gets an incident of its own
+    joins: str | None  # another kind of incident that is the same event, if the device has one
     lingers: float  # how many times the usual quiet it takes to close its incident
     is_over: bool  # it closes its incident, as a silent device does by speaking
     start: float

@@ -142,6 +142,9 @@ class Incidents:
 
         It goes by the alert's own time, so that a wrong date touches no other alert's incident.
         """
+        for one in self._open.get((alert.joins, *key[1:]), []) if alert.joins else []:
+            if abs(alert.start - one.end) <= self._quiet:
+                return one
         group, quiet, latest = self._open.get(key, []), self._quiet * alert.lingers, None
         for one in group:
             if alert.start - one.end <= quiet and one.start - alert.end <= quiet:

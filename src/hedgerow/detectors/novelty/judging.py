@@ -25,11 +25,18 @@ _ACTIVITY += ["peer_id", "peer_local"]
 _KEPT = [*_ACTIVITY, "host_name", "failed", "traffic", "ours", "known", *STRENGTHS]
 # What allow-rules match, and then what the wording needs.
 _OF_ALERTS = ["row", *_ACTIVITY, "host_name", "inbound", "peer", "peer_name", "service", "port"]
-_OF_ALERTS += ["known", "serves", "interval", "half_hours", "flows", "hour_targets"]
+_OF_ALERTS += ["known", "serves", "interval", "half_hours"]
 _OF_ALERTS += ["hour_names", "day_names", "name"]
 _DETAILS = {"dns-tunnel": "asked"} | dict.fromkeys(
     ("new-write", "new-command", "new-topic"), "said"
 )
+# A burst and the hour around it are one event.
+_JOINS = {
+    "fan-out": pl.lit("scan"),
+    "scan": pl.lit("fan-out"),
+    "flood": pl.lit("rate"),
+    "rate": pl.when("is_scanning").then(pl.lit("scan")).otherwise(pl.lit("flood")),
+}
 
 
 def _severity(kind: str) -> pl.Expr:
@@ -55,6 +62,7 @@ def _as_kind(rows: pl.DataFrame, kind: str) -> pl.DataFrame:
         severity=_severity(kind),
         score=_col("strength") / (1 + _col("strength")),
         apart=pl.lit(KINDS[kind].apart, pl.String),
+        joins=_JOINS.get(kind, pl.lit(None, pl.String)),
         lingers=pl.lit(KINDS[kind].lingers, pl.Float64),
         is_absence=kind == SILENCE,
     )
@@ -132,6 +140,7 @@ class Judge:
                 detail=_DETAILS.get(kind, pl.lit(None, pl.String)),
                 size=_col("sent") + _col("received") - _col("earlier"),
                 is_over=False,
+                is_scanning=2 * _col("hour_targets") > _col("flows"),
             )
         )
         return _as_kind(rows.collect(), kind)

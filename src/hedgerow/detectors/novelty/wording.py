@@ -22,7 +22,7 @@ def _name(row: Row, names: Mapping[str, str]) -> str:
 def _burst_name(row: Row) -> str:
     if row["kind"] == "failures":
         return ""
-    if row["kind"] == "fan-out" or 2 * row["hour_targets"] > row["flows"]:
+    if row["kind"] == "fan-out" or row["is_scanning"]:
         return ", as in a scan"
     return ", as in a brute force" if row["service"] in LOGINS else ", as in a flood"
 
