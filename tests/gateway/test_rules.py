@@ -16,7 +16,9 @@ from gateway.support import (
     append,
     flow,
     having,
+    ids,
     lines,
+    normal,
     once,
     telnet,
     write,
@@ -64,6 +66,10 @@ BEHAVIOURS = {
         lambda t: [flow(t, PUMP, CLOUD, 443, resp_ip_bytes=10**8)],
         lambda t: [flow(t, PUMP, CLOUD, 443, sent=10**7)],
     ),
+    "a new device": (
+        lambda t: [flow(t, "10.0.0.99", port=8080)],
+        lambda t: [flow(t, "10.0.0.99", port=502)],
+    ),
     "a wider sweep": (lambda t: sweep(t, 40), lambda t: sweep(t, 250)),
     "the other direction": (
         lambda t: [flow(t, PUMP, "203.0.113.9", 22)],
@@ -83,6 +89,47 @@ def test_harmless_does_not_return_but_something_else_does(model, log, state, nam
             mark_harmless(state, one["event"]["id"])
         assert opened_by(watch, log, *same(LATER + 2 * DAY)) == []
         assert opened_by(watch, log, *other(LATER + 4 * DAY))
+
+
+@pytest.mark.parametrize(
+    ("every", "more"),
+    [
+        (600, {"target": "203.0.113.9", "port": 443}),
+        (600, {"target": "203.0.113.9", "port": 8883}),
+        (120, {"target": CLOUD, "port": 443, "sent": 10**6}),
+        (0.5, {}),
+    ],
+    ids=["peer", "service", "uploads", "flows"],
+)
+def test_what_is_marked_harmless_while_it_goes_on_may_go_on(model, log, state, every, more):
+    count = int(min(2 * DAY / every, 16_000))
+    going_on = [flow(LATER + every * n, **more) for n in range(count)]
+    early = int(1_500 / every) + 1
+    with Watch(model, log, state=state) as watch:
+        assert opened_by(watch, log, *going_on[:early])
+        for incident in ids(watch.out.records):
+            mark_harmless(state, incident)
+        later = opened_by(watch, log, *going_on[early:])
+    assert [one["kind"] for one in later if one["kind"] != "silence"] == []
+
+
+@pytest.mark.parametrize("is_over", [True, False])
+def test_a_harmless_silence_does_not_hide_a_longer_one(model, log, state, is_over):
+    def day(number, quiet_hours):
+        start = LATER + number * DAY
+        return [
+            one
+            for one in normal(start, 144)
+            if one["id.orig_h"] != PROBE or one["ts"] < start + DAY - 3_600 * quiet_hours
+        ]
+
+    with Watch(model, log, state=state) as watch:
+        [silence] = opened_by(watch, log, *day(0, 0), *day(1, 5), *day(2, 0) * is_over)
+        mark_harmless(state, watch.out.records[0]["event"]["id"])
+        goes_on = day(3, 5) if is_over else [*day(2, 24), *day(3, 24)]
+        assert opened_by(watch, log, *goes_on, *day(4, 0)) == []
+        [longer] = opened_by(watch, log, *day(5, 24), *day(6, 24))
+    assert (silence["kind"], longer["kind"]) == ("silence", "silence")
 
 
 def test_a_running_watch_closes_a_harmless_incident_and_takes_an_undo(cli, model, log, state):

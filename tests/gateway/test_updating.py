@@ -67,10 +67,10 @@ def reported(model, logs, **options):
 
 
 def test_after_an_update_on_a_bad_week_each_attack_is_still_found(cli, tmp_path, state):
-    traffic, old, new = simulate_network(11, seed=3), tmp_path / "old", tmp_path / "new"
+    traffic, old, new = simulate_network(12, seed=3), tmp_path / "old", tmp_path / "new"
     clean, bad, later = (
         traffic.filter(((pl.col("ts") - START) / DAY).is_between(*days, "left"))
-        for days in ((0, 3), (3, 10), (10, 11))
+        for days in ((0, 3), (3, 10), (10, 12))
     )
     write_logs(clean, tmp_path / "clean")
     (model := hedgerow.train(tmp_path / "clean")).save(old)

@@ -1,18 +1,36 @@
 import re
 import subprocess
 import time
+from typing import get_args
 
 import httpx
 import pytest
 from gateway.servers import form_fields, is_listening, page_server
-from gateway.support import LATER, PUMP, Watch, append, flow, lines, once, telnet, write
+from gateway.support import (
+    LATER,
+    PUMP,
+    START,
+    Watch,
+    append,
+    flow,
+    frame,
+    lines,
+    normal,
+    once,
+    telnet,
+    write,
+)
 from starlette.testclient import TestClient
 
+import hedgerow
 from hedgerow import InputError
+from hedgerow.detectors.novelty.baseline import Flag
+from hedgerow.detectors.novelty.kinds import KINDS
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.web.app import create_app
 from hedgerow.gateway.web.pages import PAGES
 from hedgerow.gateway.web.server import ServeOptions, _password
+from hedgerow.gateway.words import stories
 
 HOSTILE = '<img src=x onerror=alert(1)>"{who}\u202e'
 PASSWORD = "a long password"
@@ -209,3 +227,32 @@ def test_serve_listens_on_loopback_with_tls_and_stops_cleanly(state, incident, t
         assert "Secure" in answer.headers["set-cookie"]
         assert incident in client.get("/").text
     assert server.returncode == 0
+
+
+def test_a_flagged_habit_that_is_rejected_is_reported_by_a_running_watch(log, state, tmp_path):
+    infected = [*normal(), *(flow(START + 600 * n, port=23) for n in range(200))]
+    hedgerow.train(frame(infected)).save(model := tmp_path / "infected.hedge")
+    with Watch(model, log, state=state) as watch:
+        client = client_of(state)
+        append(log, lines(telnet(0)))
+        assert watch.catch_up() == []
+        [form] = [one for one in client.get("/review").text.split("<form") if "Telnet" in one]
+        page = client.post("/review", data=form_fields(form) | {"answer": "report"})
+        assert "Will be reported" in page.text
+        append(log, lines(flow(LATER + 600, port=23)))
+        assert watch.catch_up()[0]["hedgerow"]["services"] == ["tcp/23"]
+
+
+def test_a_supervised_model_s_incidents_have_pages_too(booster, farm, state, tmp_path):
+    farm.head(400).write_csv(path := tmp_path / "flows.csv")
+    records, client = once(booster, path, state=state).out.records, client_of(state)
+    for record in {one["rule"]["name"]: one for one in records}.values():
+        page = client.get(path := f"/incidents/{record['event']['id']}")
+        assert f"classed as “{record['rule']['name']}”" in page.text
+        marked = client.post(path, data=form_fields(page.text) | {"verdict": "harmless"})
+        assert "This is now allowed" in marked.text
+
+
+def test_every_kind_has_words_of_its_own():
+    assert set(KINDS) <= stories._STORIES.keys() & stories._KINDS.keys()
+    assert set(get_args(Flag.model_fields["reason"].annotation)) == set(stories._DOUBTS)

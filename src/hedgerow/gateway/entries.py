@@ -10,6 +10,7 @@ from hedgerow.incidents.alerts import NOBODY, SEVERITIES
 from hedgerow.incidents.incident import MANY
 
 Verdict = Literal["harmless", "real"]
+Side = Literal["inside", "outside"]
 HEADROOM = 2  # "harmless" covers up to this many times the peak, as no two runs are alike
 NO_DEVICE = (MANY, NOBODY)
 
@@ -49,7 +50,7 @@ class Entry:
     bytes: int
     peers: list[str]  # domains, device ids or addresses, the commonest first
     peer_count: int  # or the number of devices, where many share the incident
-    sides: list[str]
+    sides: list[Side]
     services: list[str]
     details: list[str]
     reasons: list[str]

@@ -7,12 +7,12 @@ import polars as pl
 
 from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import HOUR
+from hedgerow.gateway.store.devices import HOUR, MAX_STRANGERS
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.status import SENSOR_SILENT_SECONDS
 from hedgerow.incidents.incident import Incident
 
-_STRANGERS_AT_ONCE = 50  # so that forged addresses push out little else
+_STRANGERS_AT_ONCE = 50  # once the list is full, so that forged addresses push out little else
 _MAX_UNSAVED_HOURS = 50_000
 _REFRESH_SECONDS = 2.0
 
@@ -39,8 +39,10 @@ class Journal:
         self.recall_devices()
 
     def recall_devices(self) -> None:
-        self._followed = set(self._state.devices.all())
-        self._room = _STRANGERS_AT_ONCE
+        devices = self._state.devices.all()
+        strangers = sum(not one.is_known for one in devices.values())
+        self._followed = set(devices)
+        self._room = self._room_at_first = max(_STRANGERS_AT_ONCE, MAX_STRANGERS - strangers)
 
     def count(self, activity: pl.DataFrame, times: pl.Series) -> None:
         """`activity` has the flows of devices, and `times` those of all flows."""
@@ -82,6 +84,14 @@ class Journal:
             )
         return None
 
+    def show_notice(self, action: str, message: str) -> None:
+        db = self._state.db
+        db.set_fact("notices", db.fact("notices", {}) | {action: [time.time(), message]})
+
+    def clear_notices(self) -> None:
+        """They are about the model and the allow-list, which have just been loaded."""
+        self._state.db.set_fact("notices", {})
+
     def is_refresh_due(self) -> bool:
         return time.monotonic() >= self._refresh_due
 
@@ -106,5 +116,5 @@ class Journal:
             devices.count(self._hours.drop("heard", "device").rows())
             devices.mark_watched(sorted(self._watched))
             self._hours, self._answered, self._watched = None, {}, set()
-            if self._room < _STRANGERS_AT_ONCE:
+            if self._room < self._room_at_first:
                 self.recall_devices()

@@ -3,19 +3,24 @@
 import re
 import time
 from datetime import UTC, date, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import tomli_w
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from hedgerow.core.validation import Positive, StrictModel
+from hedgerow.detectors.novelty.kinds import DAY, HOUR, KINDS, MINUTE
 from hedgerow.flows.clock import LATEST_TIME
-from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry
+from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry, Side
 from hedgerow.incidents.incident import MAX_LISTED
 
 MAX_NAME = 64
 ENDLESS = "meetings"  # a peer that is allowed may be met any number of times
 HARDWARE_ADDRESS = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", re.IGNORECASE)
+_SUSTAINED_SECONDS = 600
+_LONGER_WINDOWS = {("flows", MINUTE): HOUR} | {
+    (measure, HOUR): DAY for measure in ("bytes sent", "characters", "targets")
+}
 _PORTS = re.compile(r"(tcp|udp)/(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
 _PORTLESS = ("icmp", "unknown_transport")
 
@@ -68,7 +73,7 @@ class AllowRule(StrictModel):
     device: Text | None = None
     kind: Texts | None = None
     peer: Texts | None = None
-    side: Literal["inside", "outside"] | None = None
+    side: Side | None = None
     inbound: bool | None = None
     service: Services | None = None
     detail: Texts | None = None
@@ -102,16 +107,37 @@ def _whole(values: list[str]) -> list[str] | None:
     return sorted(values) if 0 < len(values) < MAX_LISTED else None
 
 
+def _lasted(entry: Entry) -> float:
+    """Or 0, if it is over or too brief to show a pace."""
+    lasted = entry.end - entry.start
+    return lasted if entry.is_open and lasted >= _SUSTAINED_SECONDS else 0
+
+
 def _limits(entry: Entry) -> list[Limit]:
     peaks: dict[tuple[str, int], float] = {}
     for one in entry.raised:
-        if one.measure and one.peak and one.measure != ENDLESS:
-            key = one.measure, one.window or 0
-            peaks[key] = max(one.peak, peaks.get(key, 0))
+        if not (one.measure and one.peak) or one.measure == ENDLESS:
+            continue
+        window = int(one.window or 0)
+        totals = {window: one.peak}
+        # What is still going on at this pace will go on to fill the longer window.
+        if (longer := _LONGER_WINDOWS.get((one.measure, window))) and 0 < _lasted(entry) < longer:
+            totals[longer] = one.peak * longer / window
+        for seconds, total in totals.items():
+            peaks[one.measure, seconds] = max(total, peaks.get((one.measure, seconds), 0))
     return [
         Limit(measure=measure, window=window, most=max(1, round(HEADROOM * peak)))
         for (measure, window), peak in sorted(peaks.items())
     ]
+
+
+def _kinds(entry: Entry) -> list[str]:
+    """Those that its flows raised, and those that the same behaviour would come back as."""
+    kinds = {entry.kind, *(one.kind for one in entry.raised)}
+    for kind in kinds & KINDS.keys():
+        if _lasted(entry) or (kind in ("new-peer", "beacon") and entry.sides != ["inside"]):
+            kinds.update(KINDS[kind].also)
+    return sorted(kinds, key=lambda kind: (kind != entry.kind, kind))
 
 
 def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
@@ -119,30 +145,20 @@ def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
     if entry.device_id in NO_DEVICE:
         return None
     now = datetime.now().astimezone().replace(microsecond=0)
-    expires = now + timedelta(days) if days else None
-    if entry.kind == "new-device":  # the device is expected, which vouches for nothing it does
-        return AllowRule(device=entry.device_id, kind=[entry.kind], expires=expires)
+    fields: dict[str, Any] = {"device": entry.device_id, "kind": _kinds(entry)}
+    fields["expires"] = now + timedelta(days) if days else None
     if entry.is_silent:  # nobody knows yet how long it will last
-        began_by = datetime.fromtimestamp(min(entry.start + 1, LATEST_TIME), UTC)
-        return AllowRule(
-            device=entry.device_id, kind=[entry.kind], began_by=began_by, expires=expires
-        )
-    kinds = {entry.kind, *(one.kind for one in entry.raised)}
-    if "new-peer" in kinds and entry.sides != ["inside"]:
-        kinds.add("beacon")  # which is what a new peer becomes when it is met again
-    if "beacon" in kinds:
-        kinds.add("new-peer")
+        began_by = datetime.fromtimestamp(min(int(entry.start) + 1, LATEST_TIME), UTC)
+        return AllowRule(**fields, began_by=began_by)
     peers = _whole(entry.peers)
-    return AllowRule.model_validate(
-        {
-            "device": entry.device_id,
-            "kind": sorted(kinds, key=lambda kind: (kind != entry.kind, kind)),
-            "peer": peers,
-            "side": entry.sides[0] if not peers and len(entry.sides) == 1 else None,
-            "inbound": entry.inbound,
-            "service": _whole(entry.services) if all(map(_is_service, entry.services)) else None,
-            "detail": _whole(entry.details),
-            "limits": _limits(entry) or None,
-            "expires": expires,
-        }
+    if entry.kind == "new-device" and "outside" in entry.sides:
+        fields["kind"], peers = [entry.kind], None  # a visitor's phone meets ever more sites
+    return AllowRule(
+        **fields,
+        peer=peers,
+        side=entry.sides[0] if not peers and len(entry.sides) == 1 else None,
+        inbound=entry.inbound,
+        service=_whole(entry.services) if all(map(_is_service, entry.services)) else None,
+        detail=_whole(entry.details),
+        limits=_limits(entry) or None,
     )

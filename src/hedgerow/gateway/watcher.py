@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,19 +13,16 @@ from pydantic import JsonValue
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
-from hedgerow.flows.connections import judging_time
 from hedgerow.flows.context import is_flow
-from hedgerow.flows.dataset import adapted
-from hedgerow.flows.history import MAX_FLOWS
 from hedgerow.flows.profile import load_profile
-from hedgerow.flows.sorting import Sorter
 from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.home_assistant import HomeAssistant
 from hedgerow.gateway.delivery.outbox import Outbox
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.detection import Detection, readable_rows, require_columns
+from hedgerow.gateway.detection import Detection
 from hedgerow.gateway.drift import Drift
 from hedgerow.gateway.fitting import FitCheck
+from hedgerow.gateway.intake import Intake
 from hedgerow.gateway.journal import Journal
 from hedgerow.gateway.metrics import Metrics, start_at_zero, total
 from hedgerow.gateway.records import incident_record, notice_record
@@ -41,8 +38,6 @@ from hedgerow.readers.headerless import Names, given_names
 _POLL_SECONDS = 0.05
 _RECORD_DELAY = 0.25  # under a backlog, records are stored and sent together at this interval
 _CHECKPOINT_SECONDS = 60  # with no record to store; a restart only reads this much again
-_JUDGED_AT_ONCE = 20_000
-_BACKLOG_SECONDS = 2.0  # of reading, after which a live source's flows wait no longer to be sorted
 _FITS = "fits"  # in the position: the source, once it has shown flows that fit the model
 _DRAIN_AT_END, _DRAIN_ON_STOP = 10.0, 2.0
 
@@ -76,7 +71,7 @@ class Watcher:
         self.stop_asked = self.reload_asked = False
         self._options, self._metrics, self._home_assistant = options, metrics, home_assistant
         setup = Setup.load(options.model, options.allow, options.local_net)
-        self._profile = load_profile(options.profile) if options.profile else None
+        profile = load_profile(options.profile) if options.profile else None
         state = self._state = stack.enter_context(StateFile(options.state, "watch"))
         saved = state.checkpoint()
         self._incidents, self._drift = Incidents(options.close_after, saved.incidents), saved.drift
@@ -103,10 +98,10 @@ class Watcher:
         self._fit = FitCheck(self._model, saved.position.get(_FITS) == options.source)
         self._outbox = Outbox(state, sinks, options.queue_limit, metrics)
         self._records: list[str] = []
-        self._backlog = Sorter()
-        self._layout: Batch | None = None  # the source's columns, with no rows
+        self._intake = Intake(self._source, profile, self._fit, self._judge, metrics)
         self._is_saved, self._saved_at, self._saving_took = True, time.monotonic(), 0.0
-        self._has_grown, self._complained_at = False, -float("inf")
+        self._has_grown = False
+        self._journal.clear_notices()
         state.history.close_all_but({one.id for one in self._incidents})
         self._close_harmless()
         self._commit()  # so that a rotation from now on is noticed after a crash
@@ -140,14 +135,13 @@ class Watcher:
         if message:
             log.warning(message)
             self._records.append(notice_record(action, message))
-            self._state.db.set_fact(f"notice of {action}", [time.time(), message])
+            self._journal.show_notice(action, message)
 
     def _reload(self) -> None:
         self.reload_asked, options = False, self._options
         try:
             setup = Setup.load(options.model, options.allow, options.local_net)
-            if self._layout:
-                require_columns(setup.trained, self._layout)
+            self._intake.require_columns(setup.trained)
             self._use(setup, self._model_state.save())
         except (ValueError, OSError) as error:
             self._metrics.reloads.labels("failed").inc()
@@ -155,18 +149,13 @@ class Watcher:
             return
         self._drift, self._has_changed = Drift(), True
         self._fit.use(self._model)
+        self._journal.clear_notices()
         self._close_harmless()
         self._metrics.reloads.labels("done").inc()
         log.info("Reloaded the model and the allow-list.")
 
-    def _skipped(self, lines: int) -> None:
-        self._metrics.malformed.inc(lines)
-        if lines and time.monotonic() - self._complained_at > 60:
-            self._complained_at = time.monotonic()
-            log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
-
-    def _judge(self, flows: pl.DataFrame, batch: Batch | None = None) -> None:
-        """A model of single flows needs their `batch`, to tell who talked to whom and when."""
+    def _judge(self, flows: pl.DataFrame, batch: Batch | None) -> None:
+        self._take_decisions()
         verdicts = self._model.judge(flows, self._model_state)
         unjudged = self._model.unjudged(flows, verdicts)
         if unjudged.any() and not total(self._metrics.unjudged):
@@ -191,42 +180,6 @@ class Watcher:
         times = times.fill_null(now)
         self._notice("drift", self._drift.add(count, unusual, times[0], times[-1]))
         self._metrics.drift.set(self._drift.share)
-
-    def _take(self, batch: Batch) -> None:
-        batch = adapted(batch, self._profile) if self._profile else batch
-        self._layout = replace(batch, frame=batch.frame.clear())
-        if batch.frame.is_empty():
-            require_columns(self._model, batch)
-        for frame in batch.frame.iter_slices(_JUDGED_AT_ONCE):
-            kept, flows = readable_rows(self._model, replace(batch, frame=frame))
-            self._skipped(frame.height - flows.height)
-            if not flows.height:
-                continue
-            self._fit.add(flows, batch.origin.name)
-            if self._model.is_sequential:
-                self._backlog.add(flows, judging_time(flows))
-            else:
-                self._judge(flows, kept)
-        if self._model.is_sequential and batch.events is not None:
-            self._backlog.add(batch.events, judging_time(batch.events))
-
-    def _judge_backlog(self) -> None:
-        for flows in self._backlog.drain():
-            self._judge(flows)
-
-    def _read(self) -> bool:
-        """Whether there was anything. A sequential model gets all that waits, in time order."""
-        start, has_read = time.monotonic(), False
-        while (batches := self._source.read()) is not None:
-            has_read = True
-            for batch in batches:
-                self._take(batch)
-            is_late = not self._options.once and time.monotonic() - start > _BACKLOG_SECONDS
-            is_done = self._source.ended or self.stop_asked or not self._model.is_sequential
-            if is_done or is_late or self._backlog.rows >= MAX_FLOWS:
-                break
-        self._judge_backlog()
-        return has_read
 
     def _record(self, action: Action, one: Incident) -> str:
         return incident_record(action, one, self._model.detector, self._allow_list.names)
@@ -265,8 +218,7 @@ class Watcher:
         if self.reload_asked:
             self._reload()
         self._take_decisions()
-        is_idle = not self._read()
-        self._skipped(self._source.take_malformed())
+        is_idle = not self._intake.read(self._model, self._options.once, lambda: self.stop_asked)
         if is_idle:
             self._incidents.close_idle()
             self._note_changes()
@@ -317,14 +269,14 @@ class Watcher:
                 if not self.step():
                     time.sleep(_POLL_SECONDS)
             for batch in () if self._options.state else self._source.stop():
-                self._take(batch)
-            self._judge_backlog()
+                self._intake.take(self._model, batch)
+            self._intake.judge_backlog()
             if self._source.ended:
                 self._fit.conclude()
         except InputError:
             # What was found goes out, but the position may be past flows that were not judged.
             if self._fit.has_fitted:
-                self._judge_backlog()
+                self._intake.judge_backlog()
             if not self._options.state:
                 self._incidents.close_all()
             self._note_changes()

@@ -96,6 +96,17 @@ class Devices:
         text = self._db.one("SELECT summary FROM devices WHERE id = ?", device)
         return json.loads(text) if text else None
 
+    def callers(self, device: str) -> list[str]:
+        """The devices that normally open connections to this one."""
+        query = "SELECT id, summary FROM devices WHERE instr(summary, ?)"
+        return [
+            caller
+            for caller, text in self._db.rows(query, json.dumps(device))
+            if any(
+                device in one["peers"] and not one["serves"] for one in json.loads(text)["services"]
+            )
+        ]
+
     def flags(self) -> list[dict[str, Any]]:
         """What training flagged, each with its `device`."""
         found = self._db.rows("SELECT id, flags FROM devices WHERE flags IS NOT NULL")

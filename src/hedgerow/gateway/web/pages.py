@@ -69,17 +69,14 @@ class Visit:
 
 def home(visit: Visit) -> Shown:
     state = visit.state
-    notices = {
-        action: state.db.fact(f"notice of {action}") for action in ("drift", "reload-failed")
-    }
     return "home", {
         "status": Status.of(state),
         "entries": state.history.entries(WAITING, _ON_HOME, worst=True),
         "unreviewed": sum(one["is_approved"] is None for one in visit.flags()),
         "notices": {
-            action: notice[1]
-            for action, notice in notices.items()
-            if notice and time.time() - notice[0] < _NOTICE_SECONDS
+            action: message
+            for action, (when, message) in state.db.fact("notices", {}).items()
+            if action in ("drift", "reload-failed") and time.time() - when < _NOTICE_SECONDS
         },
     }
 
@@ -139,6 +136,7 @@ def device(visit: Visit) -> Shown:
         "id": device_id,
         "device": visit.directory.devices.get(device_id),
         "summary": state.devices.summary(device_id),
+        "callers": state.devices.callers(device_id),
         "chart": activity_chart(state, device_id),
         "entries": entries[:_ON_DEVICE],
         "has_more": len(entries) > _ON_DEVICE,
