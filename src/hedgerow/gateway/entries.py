@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from hedgerow.detectors.novelty.kinds import SILENCE
 from hedgerow.incidents.alerts import NOBODY, SEVERITIES
 from hedgerow.incidents.incident import MANY
 
 Verdict = Literal["harmless", "real"]
 Side = Literal["inside", "outside"]
 HEADROOM = 2  # "harmless" covers up to this many times the peak, as no two runs are alike
+UNKNOWN_DETECTOR = ""  # state formats 1 and 2 do not name it
 NO_DEVICE = (MANY, NOBODY)
 
 
@@ -38,6 +40,7 @@ class Evidence:
 class Entry:
     id: str
     kind: str
+    is_novelty: bool  # or else its kind is a supervised model's class, which may have any name
     severity: str
     is_open: bool
     start: float
@@ -69,6 +72,7 @@ class Entry:
         return cls(
             id=event["id"],
             kind=ours["kind"],
+            is_novelty=record["rule"]["ruleset"] in ("novelty", UNKNOWN_DETECTOR),
             severity=ours.get("severity", "medium"),
             is_open=event["action"] != "incident-closed",
             start=datetime.fromisoformat(event["start"]).timestamp(),
@@ -95,7 +99,7 @@ class Entry:
 
     @property
     def is_silent(self) -> bool:
-        return self.kind == "silence" and self.is_open
+        return self.is_novelty and self.kind == SILENCE and self.is_open
 
     def outline(self) -> str:
         """A digest of what the incident is about, which changes when that does."""

@@ -1,5 +1,6 @@
 """An allow rule, and the narrowest one that covers an incident."""
 
+import math
 import re
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -120,13 +121,14 @@ def _limits(entry: Entry) -> list[Limit]:
             continue
         window = int(one.window or 0)
         totals = {window: one.peak}
-        # What is still going on at this pace will go on to fill the longer window.
-        if (longer := _LONGER_WINDOWS.get((one.measure, window))) and 0 < _lasted(entry) < longer:
-            totals[longer] = one.peak * longer / window
+        longer, lasted = _LONGER_WINDOWS.get((one.measure, window)), _lasted(entry)
+        if longer and lasted:  # at this pace, it will go on to fill the windows
+            pace = one.peak / min(window, lasted)
+            totals |= {seconds: pace * seconds for seconds in (window, longer) if seconds > lasted}
         for seconds, total in totals.items():
             peaks[one.measure, seconds] = max(total, peaks.get((one.measure, seconds), 0))
     return [
-        Limit(measure=measure, window=window, most=max(1, round(HEADROOM * peak)))
+        Limit(measure=measure, window=window, most=math.ceil(HEADROOM * peak))
         for (measure, window), peak in sorted(peaks.items())
     ]
 
@@ -134,7 +136,7 @@ def _limits(entry: Entry) -> list[Limit]:
 def _kinds(entry: Entry) -> list[str]:
     """Those that its flows raised, and those that the same behaviour would come back as."""
     kinds = {entry.kind, *(one.kind for one in entry.raised)}
-    for kind in kinds & KINDS.keys():
+    for kind in kinds & KINDS.keys() if entry.is_novelty else ():
         if _lasted(entry) or (kind in ("new-peer", "beacon") and entry.sides != ["inside"]):
             kinds.update(KINDS[kind].also)
     return sorted(kinds, key=lambda kind: (kind != entry.kind, kind))

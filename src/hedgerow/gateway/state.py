@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from hedgerow.core.errors import InputError
 from hedgerow.core.outputs import Output, OutputKind
 from hedgerow.gateway.checkpoint import Checkpoint
+from hedgerow.gateway.entries import UNKNOWN_DETECTOR
 from hedgerow.gateway.records import incident_record, is_incident
 from hedgerow.gateway.store import database, decisions, devices, history, queues
 from hedgerow.gateway.store.database import Database
@@ -139,7 +140,7 @@ class StateFile(ExitStack):
                     self.history.add(record)
             for one in Incidents(0, self.checkpoint().incidents):
                 action: Literal["opened", "updated"] = "updated" if one.records > 1 else "opened"
-                self.history.refresh(incident_record(action, one, "", {}))
+                self.history.refresh(incident_record(action, one, UNKNOWN_DETECTOR, {}))
             db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def version(self) -> int:

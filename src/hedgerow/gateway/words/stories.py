@@ -207,12 +207,14 @@ _KINDS = {
 def _template(entry: Entry) -> Story:
     if entry.device_id == MANY:
         return _MANY
+    if not entry.is_novelty:
+        return _OTHER
     if entry.is_silent and entry.evidence:
         return _STILL_SILENT
     is_download = entry.evidence and entry.evidence.measure == "bytes received"
     story = _STORIES.get("download" if is_download else entry.kind, _OTHER)
     story = _FROM_OUTSIDE.get(entry.kind, story) if entry.inbound else story
-    # A supervised model's class may share a kind's name, but has none of its evidence.
+    # An incident that an earlier release opened has no evidence.
     return _OTHER if "{peak}" in story.happened and not entry.evidence else story
 
 
