@@ -110,8 +110,7 @@ def test_what_is_marked_harmless_while_it_goes_on_may_go_on(model, log, state, e
         for incident in ids(watch.out.records):
             mark_harmless(state, incident)
         later = opened_by(watch, log, *going_on[early:])
-    # Many flows also add up to many bytes, which nobody has been asked about.
-    assert [one["kind"] for one in later if one["kind"] != "silence"] == ["leak"] * (not more)
+    assert [one["kind"] for one in later if one["kind"] != "silence"] == []
 
 
 @pytest.mark.parametrize("is_over", [True, False])

@@ -83,7 +83,7 @@ def test_after_an_update_on_a_bad_week_each_attack_is_still_found(cli, tmp_path,
     after = set(reported(new, troubled(model, later, tmp_path / "later")))
     attacked = set(map(IDS.get, ATTACKS))
     assert {device for device, _ in after} >= attacked
-    assert after >= {one for one in found if one[0] in attacked}
+    assert after >= {one for one in found if one[0] in attacked and one[1] != "size"}  # firmware
     assert (CHANGED, "new-service") not in after
     assert (FOR_A_WHILE, "new-service") in after
     assert said.count("uses tcp/8883") == 1

@@ -61,7 +61,7 @@ def _with_trouble(planter: Planter, now: float) -> pl.DataFrame:
         ADDING["beacon by name"](victim("Camera 3", 5 * HOUR), 1),
         ADDING["leak to a usual peer"](victim("Weather station 1", 20 * HOUR), 1),
     ]
-    history = planter.silenced(_IDS["Soil sensor 11"], now - 9 * HOUR, 3 * DAY)
+    history = planter.silenced({_IDS["Soil sensor 11"]: 3 * DAY}, now - 9 * HOUR)
     return with_rows(history, pl.concat(one for one in added if one is not None))
 
 
