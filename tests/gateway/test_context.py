@@ -7,7 +7,7 @@ import re
 import time
 import zipfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import polars as pl
 import pytest
@@ -17,13 +17,18 @@ from gateway.support import json_lines, write
 from polars.testing import assert_frame_equal
 
 import hedgerow
+from hedgerow import InputError
 from hedgerow.flows.context import is_flow
 from hedgerow.flows.history import read_history
 from hedgerow.flows.labels import NO_CLASS
 from hedgerow.gateway.sources.conversations import Conversations
 from hedgerow.gateway.sources.opening import open_source
 from hedgerow.readers import side_logs
+from hedgerow.readers.batch import Origin
 from hedgerow.readers.conn import ENDS
+from hedgerow.readers.events import EVENTS
+from hedgerow.readers.jsonlines import JsonLines
+from hedgerow.readers.zeek_events import SIDE_LOGS, SideLog
 
 SCENE = routine(0, 12)
 EXPECTED = {None: 49, "lease": 1} | dict.fromkeys(
@@ -216,3 +221,22 @@ def test_of_a_capture_that_has_grown_only_the_rest_is_read(tmp_path):
         with Reader(write(tmp_path / "a.pcap", content), saved, once=True) as reader:
             seen, saved = seen + reader.read(9), reader.position()
     assert (seen[None], seen["tls"]) == (403, 100)
+
+
+@pytest.mark.parametrize("form", FORMS[1:])
+def test_damaged_records_give_events_or_are_skipped(form):
+    pieces = [b"null", b"[]", b"{}", b'""', b"-", b"1e999", b"-1", b"\\x", b"\\", b"[[1]]", b"\xff"]
+    rng, files = random.Random(0), routine(0, 1).files(form)
+    for name in [name for name in files if name != "conn.log"]:
+        words = re.split(rb'([\t:,\n])(?![^"\n]*"[,}])', files[name])
+        for _ in range(60 // len(files)):
+            text = b"".join(
+                rng.choice(pieces) if word[1:] and rng.random() < 0.03 else word for word in words
+            )
+            origin, kind = Origin(name, with_context=True), name.removesuffix(".log")
+            parser = SideLog(origin, kind) if kind in SIDE_LOGS else JsonLines(origin)
+            with suppress(InputError):
+                frames = parser.parse(text).frames
+                for found in frames if kind in SIDE_LOGS else [parser.take_events()]:
+                    assert found is None or found.schema == EVENTS
+                    assert found is None or not found["ts"].has_nulls()

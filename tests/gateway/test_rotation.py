@@ -110,3 +110,10 @@ def test_a_folder_is_still_followed_after_its_log_was_rotated(tmp_path):
         append(log, lines(flow(1)))
         source = opened(tmp_path, source.position(), stack)
         assert (read(source, 9), source.ended) == ([1], False)
+
+
+def test_once_stops_at_the_dated_log_that_was_named(tmp_path):
+    logs = {day: write(tmp_path / f"conn.2024030{day}.log", rows(day)) for day in (1, 2, 3, 4)}
+    with ExitStack() as stack:
+        assert read(source := opened(logs[1], {}, stack, once=True), 20) == [1]
+        assert read(opened(logs[3], source.position(), stack, once=True), 20) == [2, 3]

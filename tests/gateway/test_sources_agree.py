@@ -6,6 +6,7 @@ from gateway.scenes import BROKER, FORMS, PANEL, PUMP, VALVE, routine
 from gateway.support import CLOUD, DAY, having, once
 
 import hedgerow
+from hedgerow.gateway.metrics import total
 
 LATER = 2 * DAY
 
@@ -56,3 +57,8 @@ def test_logs_give_the_incidents_of_packets(traffic, from_packets, tmp_path, lea
 def test_an_icmp_error_in_a_capture_is_no_news(novelty, tmp_path):
     packets = capture(tmp_path / "a", [(LATER, icmp(PUMP, CLOUD, 3, 3))])
     assert novelty.score(packets)["alert"].to_list() == [False]
+
+
+def test_watch_counts_the_packets_that_it_does_not_understand(model, tmp_path):
+    packets = [(LATER, icmp(PUMP, CLOUD, 3, 3)), (LATER, b"\x41" + bytes(30))]
+    assert total(once(model, capture(tmp_path / "a", packets)).metrics.skipped_packets) == 1

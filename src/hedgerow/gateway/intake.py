@@ -51,6 +51,7 @@ class Intake:
             log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
 
     def take(self, model: Model, batch: Batch) -> None:
+        self._metrics.skipped_packets.inc(batch.skipped_packets)
         batch = adapted(batch, self._profile) if self._profile else batch
         self._layout = replace(batch, frame=batch.frame.clear())
         if batch.frame.is_empty():

@@ -29,6 +29,7 @@ class Metrics:
 
         self.flows = counter("flows", "Flows read.")
         self.malformed = counter("malformed_lines", "Lines skipped because they could not be read.")
+        self.skipped_packets = counter("skipped_packets", "Packets not understood, or dropped.")
         self.unjudged = counter("unjudged", "Flows that gave the model nothing to judge by.")
         self.alerts = counter("alerts", "Flows that alerted, allowed ones included.")
         self.allowed = counter("allowed", "Alerts that the allow-list let pass.")

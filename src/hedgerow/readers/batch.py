@@ -29,6 +29,7 @@ class Batch:
     rows_before: int = 0
     positions: Ints | None = None  # each row's place in the file, once some have been taken out
     events: pl.DataFrame | None = None  # typed context that comes with these rows, if asked for
+    skipped_packets: int = 0  # since the last batch, which are in no flow
 
     def row_numbers(self) -> Ints:
         """Among the file's data rows, counted from 1."""

@@ -38,10 +38,9 @@ class Conversations(Source):
 
         parts, refused = read_skipping_bad_rows(tidied(batch).frame, take)
         self._malformed += len(refused)
-        first, *others = [one for part in parts for one in part] or [
-            replace(batch, frame=batch.frame.clear())
-        ]
-        return [replace(first, events=batch.events), *others]
+        flows = [one for part in parts for one in part]
+        first, *others = flows or [Batch(batch.frame.clear(), batch.origin)]
+        return [replace(first, events=batch.events, skipped_packets=batch.skipped_packets), *others]
 
     def read(self) -> list[Batch] | None:
         batches = self._records.read()

@@ -33,7 +33,7 @@ _DAY = 86_400  # within which an older copy may yet be compressed, and so seem n
 _TAIL_BYTES = 512
 _REMEMBERED_FILES = 1_000
 _CLOCK_SLACK = 1.0  # seconds; files are dated by a coarser clock
-_SEARCH_SECONDS = 1.0  # between searches for where a missing log went
+_SEARCH_SECONDS = 5.0  # between searches for where a missing log went
 
 
 class _Place(StrictModel):
@@ -56,12 +56,19 @@ class _Place(StrictModel):
 
 class FollowedLog(Source):
     def __init__(
-        self, path: Path, saved: Any, *, once: bool, waits: bool, feed: Feed | None = None
+        self,
+        path: Path,
+        saved: Any,
+        *,
+        once: bool,
+        waits: bool,
+        feed: Feed | None = None,
+        last: Path | None = None,
     ) -> None:
-        """The log need not exist yet. One with a date in its name goes on in the next such."""
+        """The log need not exist yet. One with a date in its name goes on in the next, until `last`."""
         path = path.with_name(plain_name(path.name)) if series_of(path) else path
         self._path, self._once, self._waits = path, once, waits
-        self._feed = feed or Feed(path.name)
+        self._feed, self._last = feed or Feed(path.name), last
         self._stream: Stream | None = None
         self._searched_at = -float("inf")
         if saved is None:
@@ -172,13 +179,15 @@ class FollowedLog(Source):
         if not (path := self._unread_rotation()):
             path = stored_as(self._path)
             is_over = not path.exists() or digest(head_of(path)) in self._place.finished
-            if is_over and (path := next_in_series(self._path) or path).exists():
+            if is_over and (path := next_in_series(self._path, self._last) or path).exists():
                 self._path = path.with_name(plain_name(path.name))
                 self._place.path = str(self._path.absolute())
         try:
             self._open(path)
         except FileNotFoundError:
             self._searched_at = time.monotonic()
+            # So that the search for a log that never comes does not grow by the day.
+            self._place.modified = max(self._place.modified, time.time() - _DAY)
 
     def _was_truncated(self) -> bool:
         place = self._place
@@ -193,7 +202,7 @@ class FollowedLog(Source):
 
     def _writer_has_moved_on(self, stream: Stream) -> bool:
         """A writer keeps to a renamed file until told to reopen, so wait for the new one."""
-        if next_in_series(self._path):
+        if next_in_series(self._path, self._last):
             return True
         own = os.fstat(stream.fileno())
         with suppress(FileNotFoundError):

@@ -2,50 +2,52 @@
 
 import time
 
+import numpy as np
+
 from hedgerow.core.progress import log
 from hedgerow.gateway.sources.feed import Source
 from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.captures.frames import FRAME, Frames
 from hedgerow.readers.captures.interface import Interface
 from hedgerow.readers.captures.meter import Meter
 
-_RELEASE_SECONDS = 0.5
-_RELEASE_ROWS = 20_000
+_RELEASE_SECONDS, _RELEASE_ROWS = 0.5, 20_000
 _COMPLAINT_SECONDS = 3_600
 
 
 class LiveCapture(Source):
     def __init__(self, name: str, interim: int, *, with_context: bool) -> None:
-        self._name, self._interface = name, Interface(name)
         self._meter = Meter(Origin(name, with_context=with_context), interim)
-        self._released_at, self._complained_at = time.monotonic(), -float("inf")
-        self._counted = 0
-        self._first: list[Batch] | None = [self._meter.release()]  # which shows the columns
+        self._meter.take(Frames(b"", np.zeros(0, FRAME)))  # compiles before any packet waits
+        self._interface = Interface(name)
+        self._released_at: float | None = None
+        self._complained_at = -float("inf")
 
     def close(self) -> None:
         self._interface.close()
 
     def take_malformed(self) -> int:
-        meter, earlier = self._meter, self._counted
-        self._counted = meter.faults.total()
-        if self._counted > earlier and time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
-            self._complained_at = time.monotonic()
-            log.warning(f"Packets of {self._name} that are in no flow: {meter.faults_in_words()}.")
-        return self._counted - earlier
+        return 0
+
+    def _release(self) -> list[Batch]:
+        batch = self._meter.release()
+        if batch.skipped_packets and time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
+            self._complained_at, causes = time.monotonic(), self._meter.faults_in_words()
+            log.warning(f"Packets of {batch.origin.name} that are in no flow so far: {causes}.")
+        return [batch]
 
     def read(self) -> list[Batch] | None:
-        meter, first, self._first = self._meter, self._first, None
-        if first:
-            return first
+        meter, now = self._meter, time.monotonic()
+        if self._released_at is None:  # an empty batch shows whether the model has its columns
+            self._released_at = now
+            return self._release()
         if frames := self._interface.read():
             meter.take(frames)
-        if (
-            meter.waiting >= _RELEASE_ROWS
-            or time.monotonic() - self._released_at > _RELEASE_SECONDS
-        ):
-            self._released_at = time.monotonic()
+        if meter.waiting >= _RELEASE_ROWS or now - self._released_at > _RELEASE_SECONDS:
+            self._released_at = now
             meter.faults += {"dropped, as they came too fast": self._interface.take_dropped()}
             # While packets wait in the ring, the system's clock is ahead of the flows.
             meter.end_idle(None if frames else time.time())
             if meter.waiting:
-                return [meter.release()]
+                return self._release()
         return [] if frames else None

@@ -73,17 +73,20 @@ class _Opener:
             log.warning(note)
         return found
 
-    def _follow(self, path: Path, saved: dict[str, Any], feed: Feed) -> Source:
-        followed = FollowedLog(path, saved.get("log"), once=self.once, waits=self.waits, feed=feed)
+    def _follow(self, path: Path, saved: dict[str, Any], feed: Feed, last: Path | None) -> Source:
+        path = Path(saved["log"]["path"]) if "log" in saved else path
+        followed = FollowedLog(
+            path, saved.get("log"), once=self.once, waits=self.waits, feed=feed, last=last
+        )
         return self.stack.enter_context(closing(followed))
 
-    def follow(self, path: Path, saved: dict[str, Any]) -> Source:
-        conn, logs = self._follow(path, saved, self.feed(path.name)), {}
+    def follow(self, path: Path, saved: dict[str, Any], last: Path | None = None) -> Source:
+        """`last` is the latest of dated logs to read."""
+        conn, logs = self._follow(path, saved, self.feed(path.name), last), {}
         for kind in SIDE_LOGS if self.with_context else ():
             if other := beside(path, kind):
-                own = saved_side_log(saved, kind)
-                other = Path(own["log"]["path"]) if "log" in own else other
-                logs[kind] = self._follow(other, own, _side_feed(kind, other))
+                own, feed = saved_side_log(saved, kind), _side_feed(kind, other)
+                logs[kind] = self._follow(other, own, feed, last and beside(last, kind))
         return WithSideLogs(conn, logs, saved) if logs else conn
 
     def finished(self, found: Found) -> Source:
@@ -126,10 +129,11 @@ def open_source(
 
         return stack.enter_context(closing(LiveCapture(given, interim, with_context=context)))
     followed = Path(saved["log"]["path"]) if "log" in saved else None
-    if followed and _is_same_log(followed, path):
-        return opener.follow(followed, saved)
+    last = path if once else None
+    if followed and _is_same_log(followed, path) and not (once and path.name < followed.name):
+        return opener.follow(followed, saved, last)
     if path.is_file() and _can_grow(path):
-        return opener.follow(path, {})
+        return opener.follow(path, {}, last)
     found = opener.find(given)
     if (
         followed

@@ -39,7 +39,7 @@ def head_of(path: Path) -> bytes:
     return b""
 
 
-def neighbours(log: Path, since: float) -> Iterator[tuple[Path, os.stat_result]]:
+def neighbours(log: Path, since: float, prefix: str = "") -> Iterator[tuple[Path, os.stat_result]]:
     """The files beside the log, and in the dated folders where ZeekControl archives it."""
     folders = [log.parent]
     with suppress(OSError):
@@ -49,7 +49,7 @@ def neighbours(log: Path, since: float) -> Iterator[tuple[Path, os.stat_result]]
             if folder.stat().st_mtime >= since and not folder.samefile(log.parent)
         ]
     for folder in folders:
-        for path in folder.glob("*"):
+        for path in folder.glob(f"{glob.escape(prefix)}*"):
             with suppress(OSError):
                 if path.is_file():
                     yield path, path.stat()
@@ -72,7 +72,7 @@ def rotations(log: Path, since: float) -> list[tuple[Path, float]]:
     """Rotated copies with their times, oldest first. `since` limits ZeekControl's folders."""
     found = [
         (status.st_mtime, age_order(path), path)
-        for path, status in neighbours(log, since)
+        for path, status in neighbours(log, since, log.stem)
         if is_rotation_of(log, path)
     ]
     return [(path, modified) for modified, _, path in sorted(found)]
@@ -89,9 +89,9 @@ def series_of(log: Path) -> tuple[Path, str, str] | None:
     return (log.absolute().parent, found[1], found[2]) if found else None
 
 
-def next_in_series(log: Path) -> Path | None:
-    """The first log of a later date that has been written to."""
-    if not (series := series_of(log)):
+def next_in_series(log: Path, last: Path | None) -> Path | None:
+    """The first log of a later date that has been written to, unless `log` is the last to read."""
+    if not (series := series_of(log)) or (last and log.name >= plain_name(last.name)):
         return None
     later = (
         path

@@ -1,6 +1,7 @@
 """Frames in, batches of flows and their events out."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -32,13 +33,14 @@ class Meter:
         self._flows: list[np.ndarray] = []
         self._events: list[pl.DataFrame] = []
         self._times, self._rows = np.zeros(0), 0
-        self.understood = self.repeated = 0
+        self.understood = self.repeated = self._reported = 0
         self.faults = Counter[str]()  # the packets that were not understood, by cause
 
     @property
     def waiting(self) -> int:
-        """The rows that `release` would give."""
-        return sum(map(len, self._flows)) + sum(map(len, self._events))
+        """The rows that `release` would give. Packets that were skipped count as one."""
+        rows = sum(map(len, self._flows)) + sum(map(len, self._events))
+        return rows + (self.faults.total() > self._reported)
 
     def _tally(self, frames: Frames, status: np.ndarray) -> None:
         counts = np.bincount(status, minlength=links.DAMAGED + 1).tolist()
@@ -51,11 +53,14 @@ class Meter:
     def faults_in_words(self) -> str:
         return "; ".join(f"{count:,} {cause}" for cause, count in self.faults.most_common(6))
 
+    def _keep(self, flows: np.ndarray) -> None:
+        self._flows += [flows] if len(flows) else []
+
     def take(self, frames: Frames) -> None:
         packets = read_headers(frames)
         self._repairer.repair(packets)
         self._tally(frames, packets["status"])
-        self._flows.append(self._table.track(frames.data, packets))
+        self._keep(self._table.track(frames.data, packets))
         times = packets["time"][packets["status"] == links.UNDERSTOOD]
         self._times = np.concatenate([self._times, times[-WITNESSES:]])[-WITNESSES:]
         if self._origin.with_context:
@@ -65,9 +70,9 @@ class Meter:
     def end_idle(self, now: float | None = None) -> None:
         """By the clock of the packets, unless `now` is given. Infinity ends every flow."""
         if now is not None:
-            self._flows.append(self._table.end_idle(now, is_certain=True))
+            self._keep(self._table.end_idle(now, is_certain=True))
         elif len(self._times):
-            self._flows.append(self._table.end_idle(latest_time(self._times), is_certain=False))
+            self._keep(self._table.end_idle(latest_time(self._times), is_certain=False))
 
     def release(self) -> Batch:
         """The flows that have ended, in that order, and the events so far."""
@@ -83,4 +88,6 @@ class Meter:
         elif self._has_interim_rows:
             frame = frame.with_columns(columns.earlier_bytes(flows))
         self._rows += frame.height
-        return Batch(frame, self._origin, self._rows - frame.height, events=joined_events(events))
+        skipped, self._reported = self.faults.total() - self._reported, self.faults.total()
+        batch = Batch(frame, self._origin, self._rows - frame.height)
+        return replace(batch, events=joined_events(events), skipped_packets=skipped)
