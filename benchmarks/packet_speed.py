@@ -4,20 +4,20 @@ NFStream is the peer, with the least work that gives the same columns. The flood
 """
 
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import dpkt
-
 from benchmarks.gateway_speed import run
 from hedgerow.readers.captures.files import CaptureFile
 from hedgerow.readers.captures.reading import read_captures
+from hedgerow.readers.conn import ACK, SYN
 from hedgerow.readers.streams import InputFile, chunks
 
-START, PACKETS = 1_700_000_000, 500_000
+START, PACKETS = 1_700_000_000, 250_000
 DEVICE, BROKER = socket.inet_aton("10.0.0.3"), socket.inet_aton("10.0.0.2")
 _NFSTREAM = """
 import os, sys
@@ -30,43 +30,44 @@ print(sum(os.times()[:4]) - before)
 """
 
 
-def frame(number, source, target, segment):
-    protocol = 6 if isinstance(segment, dpkt.tcp.TCP) else 17
-    packet = dpkt.ip.IP(src=source, dst=target, p=protocol, id=number % 2**16, sum=1, data=segment)
-    return bytes(dpkt.ethernet.Ethernet(src=b"\2\0" + source, dst=b"\2\0" + target, data=packet))
+def frame(number, source, target, protocol, segment):
+    header = struct.pack(">BxHHxxBBxx", 0x45, 20 + len(segment), number % 2**16, 64, protocol)
+    return b"".join([b"\2\0", target, b"\2\0", source, b"\x08\0", header, source, target, segment])
 
 
-def forged(number):
-    return ((10 << 24 | 100 << 16) + number).to_bytes(4)
+def tcp(source_port, target_port, flags, sequence=0):
+    return struct.pack(">HHI4xBB6x", source_port, target_port, sequence, 0x50, flags)
 
 
 def publishing(number):
     """A hundred sessions. Every second packet has a message, which the next acknowledges."""
     port, message = 40_000 + number // 2 % 100, b"\x30\x0e\0\x08barn/air21.5"
     if number % 2:
-        return frame(number, BROKER, DEVICE, dpkt.tcp.TCP(sport=1883, dport=port, flags=16))
-    sequence = number // 200 * len(message)
-    segment = dpkt.tcp.TCP(sport=port, dport=1883, flags=16, seq=sequence, data=message)
-    return frame(number, DEVICE, BROKER, segment)
+        return frame(number, BROKER, DEVICE, 6, tcp(1883, port, ACK))
+    segment = tcp(port, 1883, ACK, number // 200 * len(message)) + message
+    return frame(number, DEVICE, BROKER, 6, segment)
 
 
 def forged_addresses(number):
-    return frame(number, forged(number), BROKER, dpkt.tcp.TCP(sport=40_000, dport=23))
+    source = ((10 << 24 | 100 << 16) + number).to_bytes(4)
+    return frame(number, source, BROKER, 6, tcp(40_000, 23, SYN))
 
 
 def forged_names(number):
     name = b"\x08%08x\x04test\0\0\1\0\1" % number
     answer = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + (11 << 24 | number).to_bytes(4)
     message = b"\0\7\x81\x80\0\1\0\1\0\0\0\0" + name + answer
-    segment = dpkt.udp.UDP(sport=53, dport=1_024 + number % 60_000, data=message)
-    return frame(number, BROKER, DEVICE, segment)
+    header = struct.pack(">HHHxx", 53, 1_024 + number % 60_000, 8 + len(message))
+    return frame(number, BROKER, DEVICE, 17, header + message)
 
 
 def write(path, make, count):
+    """At 20,000 packets a second."""
     with path.open("wb") as stream:
-        writer = dpkt.pcap.Writer(stream)
+        stream.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65_535, 1))
         for number in range(count):
-            writer.writepkt(make(number), START + number / 20_000)
+            data, (seconds, micros) = make(number), divmod(50 * number, 10**6)
+            stream.write(struct.pack("<4I", START + seconds, micros, len(data), len(data)) + data)
     return path
 
 

@@ -102,7 +102,7 @@ def flows(source):
 
 
 def history(source):
-    return read_history(hedgerow.read_flows(source), context=True).frame
+    return read_history(hedgerow.read_flows(source)).frame
 
 
 def events(source, *columns):

@@ -81,7 +81,7 @@ def test_an_event_has_the_label_of_its_conversation(tmp_path):
     flows = list(map(json.loads, conn.read_text().splitlines()))
     labelled = [one | {"label": "attack" if one["id.resp_p"] == 502 else "benign"} for one in flows]
     write(conn, json_lines(*(one for one in labelled if one["id.resp_p"] != 443)))
-    rows = read_history(hedgerow.read_flows(conn), context=True)
+    rows = read_history(hedgerow.read_flows(conn))
     classes = dict(zip(rows.frame["event"], rows.class_index, strict=True))
     assert (classes["answer"], classes["modbus"], classes["tls"]) == (0, 1, NO_CLASS)
 

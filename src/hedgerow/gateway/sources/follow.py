@@ -65,7 +65,7 @@ class FollowedLog(Source):
         feed: Feed | None = None,
         last: Path | None = None,
     ) -> None:
-        """The log need not exist yet. One with a date in its name goes on in the next, until `last`."""
+        """The log need not exist yet. One with a dated name goes on in the next, up to `last`."""
         path = path.with_name(plain_name(path.name)) if series_of(path) else path
         self._path, self._once, self._waits = path, once, waits
         self._feed, self._last = feed or Feed(path.name), last
