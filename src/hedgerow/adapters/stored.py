@@ -18,7 +18,6 @@ from hedgerow.flows.quantities import Quantity
 from hedgerow.model.contract import Model
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts, Scorer
-from hedgerow.model.thresholds import within_false_alarms
 from hedgerow.readers.batch import Batch, Origin
 
 
@@ -97,7 +96,7 @@ def from_model(model: Model, name: str, flows: Flows) -> Candidate:
 
     def build(job: Job) -> Model:
         if list(needs) == list(schema.columns):
-            return model.with_heads(within_false_alarms(job.roles, heads, job.settings.max_fpr))
+            return model.with_heads(heads)
         moved = [replace(one, scorer=_OnOtherColumns(one.scorer, schema, sources)) for one in heads]
         return assemble(name, replace(job, schema=job.schema.with_columns(needs)), moved)
 

@@ -8,6 +8,7 @@ from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.detectors.false_alarms import fit_within_max_fpr
 from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.model.contract import Model
@@ -52,7 +53,8 @@ class Trial:
         return Job(roles, schema, policies, plan.settings, plan.local_net)
 
     def _build(self, candidate: Candidate, job: Job) -> Model:
-        model, plan = candidate.build(job), self.plan
+        plan, learns = self.plan, not candidate.already_fitted
+        model = fit_within_max_fpr(candidate.build, job, learns=learns)
         if plan.threshold is not None and (candidate.already_fitted or plan.threshold_for_all):
             return model.at_threshold(plan.threshold)
         return model

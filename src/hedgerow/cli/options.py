@@ -26,9 +26,7 @@ Policies = Annotated[
 ]
 MaxFpr = Annotated[
     float | None,
-    Option(
-        metavar="X", help="Set the threshold by this false-alarm rate, in place of the best F1."
-    ),
+    Option(metavar="X", help="Keep false alarms within this rate, with 95% confidence."),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where networks are trained.")]
 Changes = Annotated[

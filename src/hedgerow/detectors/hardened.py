@@ -43,12 +43,9 @@ def _inputs(job: Job) -> _Inputs:
     policies = policies_to_prove(job.policies)
     frame, moves = job.roles.fit.frame, trends(policies)
     left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
-    usable = {
-        name: kind
-        for name, kind in job.columns.items()
-        if moves.get(name, Trend.FIXED) in _CANNOT_FALL and name not in left_out
-    }
-    encoder = Encoder.for_trees(frame, usable, lowest=set(filter(moves.get, usable)))
+    dropped, constrained = columns_to_change(job)
+    usable = {name: kind for name, kind in job.columns.items() if name not in dropped}
+    encoder = Encoder.for_trees(frame, usable, lowest=set(constrained))
     derived = {
         one: trend
         for policy in policies
@@ -59,6 +56,18 @@ def _inputs(job: Job) -> _Inputs:
     }
     rising = [*map(moves.get, encoder.sources), *derived.values()]
     return _Inputs(encoder, tuple(derived), list(map(bool, rising)))
+
+
+def columns_to_change(job: Job) -> tuple[list[str], list[str]]:
+    """The columns to drop, and those that may stay if a higher value never lowers the score."""
+    moves = trends(policies_to_prove(job.policies))
+    left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
+    drop = [
+        name
+        for name in job.columns
+        if name in left_out or moves.get(name, Trend.FIXED) not in _CANNOT_FALL
+    ]
+    return drop, [name for name in job.columns if moves.get(name) and name not in drop]
 
 
 def why_not_hardened(job: Job) -> str | None:

@@ -7,6 +7,7 @@ from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.core.progress import log
 from hedgerow.detectors.booster import fit_class_predictor
+from hedgerow.detectors.false_alarms import fit_within_max_fpr, require_resolvable
 from hedgerow.detectors.job import Job
 from hedgerow.detectors.proofs import with_proof
 from hedgerow.detectors.registry import (
@@ -26,7 +27,7 @@ from hedgerow.model.contract import Model
 from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.head import Head
 from hedgerow.model.schema import InputSchema
-from hedgerow.model.thresholds import calibrated, cap_added_false_alarms, within_false_alarms
+from hedgerow.model.thresholds import calibrated, cap_added_false_alarms
 from hedgerow.threat.binding import PolicyName, bind_policies, choose_policies
 from hedgerow.threat.guarantee import policies_to_prove
 
@@ -39,7 +40,7 @@ def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
     return FlowModel(
         name=name,
         input_schema=job.schema.summarising(fit.frame),
-        layers=within_false_alarms(job.roles, heads, job.settings.max_fpr),
+        layers=tuple(heads),
         class_names=fit.classes.names,
         benign_classes=fit.classes.benign,
         class_predictor=job.once("classes", fit_class_predictor) if adds_predictor else None,
@@ -112,6 +113,8 @@ def train_model(
     if not asked and detector.unproved_twin and (why := detector.obstacle(job)):
         name = detector.unproved_twin
         log.warning(f"Building {name}, which has no proof against evasion: {why}.")
-    model = fit_model(name, job)
+    if not detector.sequential:
+        require_resolvable(job, len(find_detector(name).layers))
+    model = fit_within_max_fpr(partial(fit_model, name), job)
     model.review(job.roles)
     return model

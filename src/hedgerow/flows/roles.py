@@ -30,6 +30,9 @@ class TrainingRoles:
     calibration: Rows
     threshold: Rows
 
+    def joined(self) -> Rows:
+        return self.fit.joined(self.selection).joined(self.calibration).joined(self.threshold)
+
 
 @dataclass(frozen=True)
 class Split:
@@ -40,6 +43,7 @@ class Split:
     # For rates over all rows. Where `rows_training` is set, they need a model fitted on it.
     rows_test: Rows
     rows_training: TrainingRoles | None = None
+    tests_every_row: bool = False  # so nothing may be fitted on `training`
 
     def flows_in_two_roles(self) -> int:
         """Counted afresh, as a check on the split: it should be 0."""
@@ -98,6 +102,14 @@ def _hold_out(
     return held[group]
 
 
+def folds_of(rows: Rows, folds: int, seed: int) -> Ints:
+    """Each entry's fold. A vector is in one fold, and each class is spread evenly."""
+    commonest, group = rows.grouped(rows.feature_hash)
+    shuffled = np.random.default_rng([seed, 2]).random(len(commonest))
+    order = np.lexsort((shuffled, rows.class_index[commonest]))
+    return (np.argsort(order) % folds)[group]
+
+
 def _require_both_labels(rows: Rows, fewest: int, where: str) -> None:
     if not len(rows):
         raise InputError(f"There are no labelled rows in {where}.")
@@ -142,6 +154,15 @@ def split_given(train: Rows, test: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS)
     if before_cap >= fit_cap:
         before_cap = max(before_cap, round(len(train) * (1 - VALIDATION_SHARE)))
     return Split(training, unseen, len(distinct) - len(unseen), before_cap, test)
+
+
+def all_for_testing(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split:
+    """For models that are already fitted. The training roles only show what is usual."""
+    rows = rows.merged()
+    _require_both_labels(rows, 1, "the data")
+    usual = stratified_sample(rows, fit_cap, np.random.default_rng([seed, 1]))
+    roles = TrainingRoles(usual, usual, usual, usual)
+    return Split(roles, rows.distinct(), 0, len(usual), rows, tests_every_row=True)
 
 
 def split_at_random(rows: Rows, seed: int, fit_cap: int = MAX_FIT_ROWS) -> Split:

@@ -1,17 +1,17 @@
 """Choosing thresholds: for the best F1, or within a false-alarm rate."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
-from hedgerow.flows.roles import COMMON_COUNT, TrainingRoles
+from hedgerow.flows.roles import TrainingRoles
 from hedgerow.flows.rows import Rows
 from hedgerow.model.calibration import Sigmoid
 from hedgerow.model.head import Head, margins
 from hedgerow.model.scorer import Scorer
 
+CONFIDENCE = 0.95
 _ADDED_FALSE_ALARMS = 0.01
 
 
@@ -67,35 +67,25 @@ def calibrated(roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False
     return Head(scorer, calibration, choose(calibration(margin), attack, weight))
 
 
-def within_false_alarms(
-    roles: TrainingRoles, heads: Sequence[Head], max_fpr: float | None
-) -> tuple[Head, ...]:
-    """Thresholds that keep the heads together within `max_fpr`, on distinct flows and all rows.
+def lowest_rate(flows: int, heads: int = 1) -> float:
+    """The lowest false-alarm rate that this many benign flows can show to be kept."""
+    from scipy.stats import beta
 
-    Later heads get an equal share, and the first gets all that they leave.
-    """
-    if max_fpr is None:
-        return tuple(heads)
-    held = roles.threshold.joined(roles.calibration)
-    held = held.take(~held.attack)
-    # Common flows are never held out, so the rate over all rows adds them back from the fit side.
-    fitted = roles.fit.take(~roles.fit.attack)
-    is_common = fitted.count >= COMMON_COUNT
-    benign = held.joined(fitted.take(is_common))
-    common_weight = held.count.sum() / (held.count.sum() + fitted.count[~is_common].sum())
-    is_held = np.arange(len(benign)) < len(held)
-    weightings = (is_held * 1.0, np.where(is_held, 1.0, common_weight) * benign.count)
+    return float(beta.ppf(CONFIDENCE, heads, flows - heads + 1)) if flows >= heads else 1.0
 
-    alerted, limited = np.zeros(len(benign), bool), list(heads)
-    for used, index in enumerate(reversed(range(len(heads))), 1):
-        head, allowed = heads[index], max_fpr * used / len(heads)
-        scores = head.scores(benign.frame)
-        spent = np.where(alerted, np.inf, scores)
-        threshold = max(threshold_within(spent[w > 0], w[w > 0], allowed) for w in weightings)
-        threshold = min(threshold, float(np.nextafter(scores.max(), 2)))
-        limited[index] = replace(head, threshold=threshold)
-        alerted |= limited[index].alerts(scores)
-    return tuple(limited)
+
+def allowed_false_alarms(flows: int, max_fpr: float) -> int:
+    """The most that still show the rate to be kept, by the binomial tail. It is -1 if none do."""
+    from scipy.stats import binom
+
+    return int(binom.ppf(1 - CONFIDENCE, flows, max_fpr)) - 1
+
+
+def threshold_passing(benign_scores: Floats, rows: Ints, allowed: int) -> float:
+    """The lowest threshold that at most `allowed` of these rows reach."""
+    order = np.argsort(-benign_scores, kind="stable")
+    first_silent = min(np.searchsorted(rows[order].cumsum(), allowed, "right"), len(order) - 1)
+    return float(np.nextafter(benign_scores[order[first_silent]], 2))
 
 
 def cap_added_false_alarms(roles: TrainingRoles, first: Head, later: Head) -> Head:
