@@ -19,6 +19,9 @@ class Candidate:
     built_in: str | None = None  # its name in the registry
     already_fitted: bool = False
     needs: dict[str, Kind] = field(default_factory=dict)  # columns, which may not be features
+    # Builds the hardened form of the user's estimator, where `hedgerow.harden` can take it.
+    # It raises InputError where the job's policies leave nothing to harden it against.
+    hardened: Callable[[Job], Model] | None = None
     # As in the registry's Detector.
     sequential: bool = False
     fit_cost: float = 1.0
