@@ -106,6 +106,9 @@ def audit(
     seeds: int | Sequence[int] = (),
     quick: bool = False,
     require: str | Sequence[str] = (),
+    baseline: Any = None,
+    attack_rate: float = 0.001,
+    flows_per_day: float | None = None,
     threshold: float | None = None,
     max_fpr: float | None = None,
     local_net: str | Sequence[str] = (),
@@ -118,6 +121,7 @@ def audit(
 
     Each of `detectors` is a built-in name, a model file, an estimator (refitted for each seed),
     a fitted model, or a function from a frame to scores. A dict gives them names.
+    `baseline` is one more, which the others must be no worse than.
     With `out`, the report is saved there, and an interrupted audit resumes.
 
     >>> report = hedgerow.audit("flows.csv", detectors="booster", quick=True, require="fpr<=0.1")
@@ -144,6 +148,9 @@ def audit(
         seeds=_as_list(seeds),
         threshold=threshold,
         require=_as_list(require),
+        baseline=baseline,
+        attack_rate=attack_rate,
+        flows_per_day=flows_per_day,
         local_net=_as_list(local_net or None),
     )
     ready = Audit(as_flows(flows), request)

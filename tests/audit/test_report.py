@@ -1,9 +1,11 @@
 """The report in a real browser, and the folder that it is written to."""
 
 import shutil
+from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 import hedgerow
@@ -39,26 +41,51 @@ def test_the_report_is_offline_and_fits_the_screen(browser, audited, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     text = page.inner_text("body")
     assert text.index("Simulated data") < text.index('always "attack"') < text.index("Table 5(b)")
-    for title in (
-        "Table 1",
-        "Table 2",
-        "Table 3(a)",
-        "Table 4",
-        "Table 6",
-        *(f"Figure {n}" for n in "1234"),
-    ):
-        assert title in text
+    appendix = page.inner_text("#appendix")
+    tables = [f"Table {n}." for n in ("1", "2", "3(a)", "3(b)", "4", "5(a)", "5(b)", "6")]
+    places = [appendix.index(title) for title in (*tables, *(f"Figure {n}" for n in "1234"))]
+    assert places == sorted(places)
     assert page.locator("svg").count() >= 4
 
 
-def test_users_text_stays_text(browser, farm, small, tmp_path):
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_first_screen_has_the_decision_and_the_next_step(browser, audited, width):
+    page, decision = opened(browser, audited[1], width), audited[0].typed_results.decision
+    parts = ["#verdict h2", "#verdict .next", *["#verdict svg"] * (width > 800)]
+    for box in (page.locator(part).bounding_box() for part in parts):
+        assert box["y"] + box["height"] <= 800
+    shown = page.inner_text("body")
+    assert decision.title in shown and shown.count(decision.next_step) == 1
+    assert "Algorithm 1" not in shown and "Table 1" not in shown
+
+
+def test_a_report_shows_itself_in_a_notebook(browser, audited):
+    page = browser.new_page()
+    page.set_content(f"<h2>Mine</h2>{audited[0]._repr_html_()}")
+    inner = page.frame_locator("iframe").locator("#verdict h2")
+    assert inner.inner_text() == audited[0].typed_results.decision.title
+    assert page.locator("h2").count() == 1
+
+
+def test_users_text_stays_text(browser, cli, farm, small, tmp_path):
     classes = pl.col("detailed-label").replace({"scan": HOSTILE, "flood": "=cmd()"})
     flows = farm.with_columns(classes).rename({"resp_bytes": f"={HOSTILE}"})
     hedgerow.audit(flows, detectors="booster", out=tmp_path, **small)
     page = opened(browser, tmp_path, 1280)
     assert page.locator("img").count() == 0
-    assert HOSTILE in page.inner_text("#classes")
-    assert "'=cmd()" in pl.read_csv(tmp_path / "table-classes-1.csv")["Class"]
+    assert HOSTILE in page.inner_text("#table-classes-booster")
+    assert "'=cmd()" in pl.read_csv(tmp_path / "table-classes-booster.csv")["Class"]
+
+    cli("export", tmp_path)
+    markdown = MarkdownIt("commonmark").enable("table")
+    page.set_content(markdown.render((tmp_path / "tables/classes-booster.md").read_text()))
+    assert page.locator("img").count() == 0
+    assert HOSTILE in page.locator("td").all_inner_texts()
+    latex = (tmp_path / "tables/classes-booster.tex").read_text()
+    assert r"$<$img src=x onerror=alert(1)$>$\$\textbackslash{}frac\{\$ &" in latex
+    drawing = ElementTree.parse(tmp_path / "figures/1-reliance-booster.svg")
+    assert f"={HOSTILE}" in drawing.getroot().itertext()
+    assert (tmp_path / "figures/caught-against-false-alarms.pdf").read_bytes()[:4] == b"%PDF"
 
 
 def test_only_an_audits_own_files_are_replaced(audited, tmp_path):

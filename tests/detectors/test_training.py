@@ -46,7 +46,7 @@ def test_max_fpr_holds_on_new_flows(detector):
         simulate_farm(20_000, seed=3), detector=detector, max_fpr=0.01, quick=True
     )
     benign = simulate_farm(20_000, seed=4).filter(pl.col("label") == "Benign")
-    assert 0.003 < model.score(benign)["alert"].mean() < 0.017
+    assert 0.003 < model.score(benign)["alert"].mean() <= 0.01
 
 
 def test_the_commonest_flow_is_never_forgotten(farm):

@@ -27,6 +27,15 @@ class Candidate:
     fit_cost: float = 1.0
     unproved_twin: str | None = None
 
+    @property
+    def fits_slowly(self) -> bool:
+        return bool(self.built_in and find_detector(self.built_in).neural)
+
+    @property
+    def heads(self) -> int:
+        """As far as is known before it is built."""
+        return len(find_detector(self.built_in).layers) if self.built_in else 1
+
     def obstacle(self, job: Job) -> str | None:
         """Why it cannot be fitted on this job, if that is known in advance."""
         return find_detector(self.built_in).obstacle(job) if self.built_in else None

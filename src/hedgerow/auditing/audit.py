@@ -2,16 +2,20 @@
 
 import statistics
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
+import polars as pl
+
 from hedgerow.auditing.checkpoints import Checkpoints
+from hedgerow.auditing.comparison import compare
 from hedgerow.auditing.environment import machine, versions
 from hedgerow.auditing.facts import DataFacts, PolicyFacts, SplitFacts
+from hedgerow.auditing.figures import FEWEST_FLOWS
 from hedgerow.auditing.plan import AuditPlan, Request, prepare
 from hedgerow.auditing.requirements import Requirement
-from hedgerow.auditing.results import AuditSettings, DetectorFacts, Results, Run
+from hedgerow.auditing.results import AuditSettings, Comparison, DetectorFacts, Results, Run
 from hedgerow.auditing.runner import Outcomes, run_steps
+from hedgerow.auditing.stages.evasion import EVADING_FLOWS
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.auditing.summary import summarise
 from hedgerow.auditing.trial import FIT, FitDetails, Step, Trial
@@ -19,10 +23,9 @@ from hedgerow.auditing.verdicts import with_verdicts
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.core.progress import log
+from hedgerow.detectors.false_alarms import require_resolvable
 from hedgerow.flows.dataset import Flows
 from hedgerow.model.contract import Model
-
-_FEW_FLOWS = 30
 
 
 def _model_file(detector: str, seed: int) -> str:
@@ -59,6 +62,8 @@ def _settings(plan: AuditPlan, only_in_order: bool) -> AuditSettings:
         split_column=plan.split_by or plan.split_time,
         threshold=plan.threshold,
         effort=plan.effort,
+        traffic=plan.traffic,
+        baseline=plan.baseline,
     )
 
 
@@ -76,11 +81,15 @@ class Audit:
         if not all(one.sequential for one in self.candidates):
             for seed in self.plan.seeds:
                 self._survey(Trial(self.plan, seed), may_leave_out=not request.detectors)
+        for rule in self._requirements:
+            rule.require_in(self.names, self._policies)
         self.notes += self._caveats()
 
     def _survey(self, trial: Trial, may_leave_out: bool) -> None:
         self._splits.append(SplitFacts.of(trial.seed, trial.split))
         self._policies = self._policies or [PolicyFacts.of(policy) for policy in trial.job.policies]
+        if not all(one.sequential or one.name == self.plan.baseline for one in self.candidates):
+            require_resolvable(trial.job, max(one.heads for one in self.candidates))
         blocked = {one.name: why for one in self.candidates if (why := one.obstacle(trial.job))}
         for why in dict.fromkeys(blocked.values()):
             names = " or ".join(name for name in blocked if blocked[name] == why)
@@ -100,12 +109,12 @@ class Audit:
             notes.append(
                 f"Detectors were fitted on a stratified sample of {sampled:,} distinct flows."
             )
-        for purpose, counts in (
-            ("testing", split.test),
-            ("choosing the threshold", split.threshold),
-        ):
+        purposes = {"testing": split.test}
+        if not all(one.already_fitted for one in self.candidates):
+            purposes["choosing the threshold"] = split.threshold
+        for purpose, counts in purposes.items():
             fewest, label = min((counts.benign, "benign"), (counts.attack, "attack"))
-            if fewest < _FEW_FLOWS:
+            if fewest < FEWEST_FLOWS:
                 notes.append(
                     f"Only {fewest} {label} flows were left for {purpose}, "
                     "so the figures are rough."
@@ -143,9 +152,26 @@ class Audit:
         built_in = [one.name for one in self.candidates if one.built_in]
         return [_model_file(name, seed) for name in built_in for seed in self.plan.seeds]
 
-    def results(self, runs: Sequence[Run]) -> Results:
-        trivial = [split.always_attack for split in self._splits]
-        return Results(
+    def _comparisons(self, outcomes: Outcomes) -> list[Comparison]:
+        if not (baseline := self.plan.baseline):
+            return []
+        others = (name for name in self.names if name != baseline)
+        theirs = outcomes.tables_of(baseline)
+        return [one for name in others for one in compare(name, outcomes.tables_of(name), theirs)]
+
+    def _with_fitness_rules(self, results: Results) -> Results:
+        """They read the verdict, which in turn reads the other rules."""
+        assert results.decision
+        fit = [one.detector for one in results.verdicts if one.fitness and not one.fitness.failures]
+        rules = (rule for rule in self._requirements if rule.is_on_fitness)
+        checked = [rule.check_fitness(fit, results.decision.detector) for rule in rules]
+        return results.model_copy(update={"requirements": results.requirements + checked})
+
+    def results(self, outcomes: Outcomes) -> Results:
+        found = (_run(name, seed, outcomes) for name in self.names for seed in self.plan.seeds)
+        runs, trivial = list(filter(None, found)), [split.always_attack for split in self._splits]
+        rules = [rule for rule in self._requirements if not rule.is_on_fitness]
+        measured = Results(
             data=self._data,
             settings=_settings(self.plan, all(one.sequential for one in self.candidates)),
             versions=versions(),
@@ -167,19 +193,29 @@ class Audit:
             baseline={m: statistics.mean(one[m] for one in trivial) for m in trivial[0]}
             if trivial
             else None,
-            requirements=[result for rule in self._requirements for result in rule.check(runs)],
+            requirements=[one for rule in rules for one in rule.check(runs, self.plan.baseline)],
+            comparisons=self._comparisons(outcomes),
             summary=summarise(runs),
-            runs=list(runs),
+            runs=runs,
         )
+        return self._with_fitness_rules(with_verdicts(measured))
 
 
 def run_audit(
     audit: Audit, kept: Checkpoints | None, scheduler: str | None
-) -> tuple[Results, dict[str, Model | Path]]:
-    """The results, and the models by file name."""
+) -> tuple[Results, dict[str, Model | Path], dict[str, pl.DataFrame]]:
+    """The results, the models by file name, and the evading flows by detector."""
     for note in audit.notes:
         log.warning(note)
     outcomes = run_steps(audit.plan, audit.candidates, kept, scheduler)
-    runs = [_run(name, seed, outcomes) for name in audit.names for seed in audit.plan.seeds]
     models = {_model_file(step.detector, step.seed): one for step, one in outcomes.models.items()}
-    return with_verdicts(audit.results([run for run in runs if run])), models
+    evading = {
+        name: pl.concat(parts)
+        for name in audit.names
+        if (
+            parts := [
+                one[EVADING_FLOWS] for one in outcomes.tables_of(name) if EVADING_FLOWS in one
+            ]
+        )
+    }
+    return audit.results(outcomes), models, evading

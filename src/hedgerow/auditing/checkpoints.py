@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 from filelock import FileLock
 from pydantic import BaseModel
 
@@ -16,7 +18,7 @@ from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.trial import Step
 from hedgerow.core.errors import InputError
-from hedgerow.core.files import write_whole
+from hedgerow.core.files import replacing, write_whole
 from hedgerow.core.progress import log
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.rows import Rows
@@ -24,10 +26,11 @@ from hedgerow.model.contract import Model
 
 
 def _as_json(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, Rows):
         arrays = (value.frame.hash_rows().to_numpy(), value.class_index, value.count)
-        digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
-        return [digests, value.frame.columns, value.classes.names, value.classes.benign]
+        return [arrays, value.frame.columns, value.classes.names, value.classes.benign]
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value.model_dump(mode="json") if isinstance(value, BaseModel) else repr(value)
@@ -55,9 +58,12 @@ class Checkpoints:
 
     def findings(self, step: Step) -> Findings | None:
         try:
-            return Findings.model_validate_json(self._path(step, ".json").read_bytes())
-        except (OSError, ValueError):
+            found = Findings.model_validate_json(self._path(step, ".json").read_bytes())
+            for path in self._path(step, ".tables").glob("*.parquet"):
+                found.tables[path.stem] = pl.read_parquet(path, glob=False)
+        except (OSError, ValueError, pl.exceptions.PolarsError):
             return None
+        return found
 
     def model(self, step: Step) -> Model | None:
         try:
@@ -69,6 +75,9 @@ class Checkpoints:
         if model:
             self.model_path(step).unlink(missing_ok=True)
             model.save(self.model_path(step))
+        for name, table in findings.tables.items():
+            with replacing(self._path(step, ".tables") / f"{name}.parquet") as stream:
+                table.write_parquet(stream)
         write_whole(self._path(step, ".json"), findings.model_dump_json(by_alias=True))
 
 

@@ -14,7 +14,7 @@ from hedgerow.flows.dataset import Flows
 from hedgerow.flows.leakage import LabelLeak
 from hedgerow.flows.policies import PAPER, SENDER, SPLIT
 from hedgerow.flows.roles import Split
-from hedgerow.flows.rows import Rows
+from hedgerow.flows.rows import LabelCounts
 from hedgerow.threat.policy import Policy, left_alone
 from hedgerow.threat.wording import budget_in_units, budget_name, label, noise_in_units
 
@@ -111,18 +111,6 @@ class DataFacts(CensusFacts):
         )
 
 
-class LabelCounts(StrictModel):
-    """Of distinct flows."""
-
-    benign: int
-    attack: int
-
-    @classmethod
-    def of(cls, rows: Rows) -> Self:
-        attack = rows.distinct().attack
-        return cls(benign=int((~attack).sum()), attack=int(attack.sum()))
-
-
 class SplitFacts(Details):
     seed: int
     fit: LabelCounts
@@ -144,15 +132,19 @@ class SplitFacts(Details):
         training, test, ambiguous = split.training, split.test, split.test.conflicted()
         trivial = decision_metrics(test.attack, np.ones(len(test), bool))
         is_sampled = split.fit_rows_before_cap > len(training.fit)
+        fit, selection, calibration, threshold = (
+            LabelCounts(benign=0, attack=0) if split.tests_every_row else LabelCounts.of(rows)
+            for rows in vars(training).values()
+        )
         return cls(
             seed=seed,
-            fit=LabelCounts.of(training.fit),
-            selection=LabelCounts.of(training.selection),
-            calibration=LabelCounts.of(training.calibration),
-            threshold=LabelCounts.of(training.threshold),
+            fit=fit,
+            selection=selection,
+            calibration=calibration,
+            threshold=threshold,
             test=LabelCounts.of(test),
             overlaps_removed=split.overlaps,
-            overlaps_remaining=split.flows_in_two_roles(),
+            overlaps_remaining=0 if split.tests_every_row else split.flows_in_two_roles(),
             ambiguous_test_rows=int(ambiguous.sum()),
             ambiguous_test_groups=len(np.unique(test.feature_hash[ambiguous])),
             fit_rows_sampled=len(training.fit) if is_sampled else None,

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AliasChoices, ConfigDict, Field, SerializeAsAny, field_serializer
+import polars as pl
+from pydantic import AliasChoices, ConfigDict, Field, InstanceOf, SerializeAsAny, field_serializer
 
 from hedgerow.core.validation import SparseModel, StrictModel
 
@@ -33,6 +34,8 @@ class Findings(StrictModel):
     metrics: list[Metric] = Field(default_factory=list)
     details: SerializeAsAny[Details] | None = None
     notes: list[str] = Field(default_factory=list)
+    # A row for each flow. They go with the findings, but not into results.json.
+    tables: dict[str, InstanceOf[pl.DataFrame]] = Field(default_factory=dict, exclude=True)
 
     @field_serializer("details", mode="wrap")
     def _empty_if_absent(self, details: Details | None, serialise: Any) -> Any:

@@ -1,12 +1,13 @@
 """What an audit will do, settled before any detector is fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.choosing import candidates_for
 from hedgerow.auditing.history_split import HistorySplit, split_history
 from hedgerow.auditing.stages.contract import QUICK_EFFORT, Effort
+from hedgerow.auditing.timeline import ATTACK_RATE, LaterFlows, Traffic, require_traffic
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.detectors.registry import DETECTORS, NEURAL_HINT
@@ -23,6 +24,7 @@ from hedgerow.model.schema import InputSchema
 from hedgerow.threat.binding import PolicyName, choose_policies
 
 SEEDS = (42, 2027, 314159)
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Request:
     threshold: float | None = None
     require: Sequence[str] = ()
     local_net: Sequence[str] = ()
+    baseline: object = None
+    attack_rate: float = ATTACK_RATE
+    flows_per_day: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,17 @@ class AuditPlan:
     effort: Effort
     local_net: Sequence[str]
     history: HistorySplit | None  # if a sequential detector is audited
+    tests_every_row: bool  # nothing is to be fitted, and no test rows were named
+    later: LaterFlows | None  # unless the test rows were named
+    traffic: Traffic
+    baseline: str | None  # the detector that the others are compared with
 
     @property
     def kind_of_split(self) -> str:
         if self.test_rows is not None:
             return "test"
+        if self.tests_every_row:
+            return "all"
         return "group" if self.split_by else "time" if self.split_time else "random"
 
     def split(self, seed: int) -> roles.Split:
@@ -75,6 +86,8 @@ class AuditPlan:
             return roles.split_by_group(self.rows, self.split_by, seed, cap)
         if self.split_time:
             return roles.split_by_time(self.rows, self.split_time, seed, cap)
+        if self.tests_every_row:
+            return roles.all_for_testing(self.rows, seed, cap)
         return roles.split_at_random(self.rows, seed, cap)
 
 
@@ -103,15 +116,27 @@ def _check(request: Request) -> None:
         )
     for seed in request.seeds:
         require_seed(seed)
+    require_traffic(request.attack_rate, request.flows_per_day)
 
 
 def _split_column(flows: Flows, name: str | None, keyword: str) -> str | None:
     return name and require_column(name, [column.name for column in flows.columns], option(keyword))
 
 
-def prepare(flows: Flows, request: Request) -> Preparation:
-    _check(request)
-    quick, notes = request.settings.quick, []
+def _with_baseline(candidates: list[Candidate], given: object, flows: Flows) -> list[Candidate]:
+    if any(one.name == BASELINE for one in candidates):
+        raise InputError(f"With {option('baseline')}, no other detector may be named {BASELINE}.")
+    (baseline,) = candidates_for([(None, given)], flows)
+    if any(one.sequential != baseline.sequential for one in candidates):
+        raise InputError(
+            "A novelty model is tested on other rows than the rest, so it can only be compared "
+            f"with another novelty model; leave out {option('baseline')}, or the other detectors."
+        )
+    about = f"{baseline.about} ({baseline.name})"
+    return [*candidates, replace(baseline, name=BASELINE, about=about)]
+
+
+def _candidates(flows: Flows, request: Request, notes: list[str]) -> list[Candidate]:
     defaults = {name: one for name, one in DETECTORS.items() if one.audited_by_default}
     available = [(None, name) for name, one in defaults.items() if one.is_available]
     if not request.detectors and len(available) < len(defaults):
@@ -123,6 +148,16 @@ def prepare(flows: Flows, request: Request) -> Preparation:
             f"A saved novelty model keeps its own threshold and network; leave out "
             f"{option('max_fpr')} and {option('local_net')}, or train it again with them."
         )
+    if request.baseline is None:
+        return candidates
+    return _with_baseline(candidates, request.baseline, flows)
+
+
+def prepare(flows: Flows, request: Request) -> Preparation:
+    _check(request)
+    quick, notes = request.settings.quick, list[str]()
+    candidates = _candidates(flows, request, notes)
+    baseline = None if request.baseline is None else BASELINE
     specs = choose_policies(flows, request.policies)
 
     split_by = _split_column(flows, request.split_by, "split_by")
@@ -135,7 +170,10 @@ def prepare(flows: Flows, request: Request) -> Preparation:
     )
     for candidate in candidates:
         carry |= candidate.needs
-    census = take_census(flows, carry=carry, apart_by=split_by or split_time)
+    time = next(iter(matching([split_time, flows.profile.time], flows.first.frame.columns)), None)
+    timed: dict[str, Kind] = {time: "category"} if time else {}
+    census = take_census(flows, carry=timed | carry, apart_by=split_by or split_time)
+    only_for_order = timed.keys() - carry.keys() - flows.features.keys()
     test_census = None if test is None else take_census(test, features=flows.features, carry=carry)
     notes += census.notes() + [
         f"Test table: {n}" for n in (test_census.notes() if test_census else [])
@@ -144,14 +182,18 @@ def prepare(flows: Flows, request: Request) -> Preparation:
         notes.append(f"{listed([split_by or split_time])} splits the rows and is also a feature.")
 
     leaks = find_leaks(census, flows.features)
-    seeds = [int(seed) for seed in dict.fromkeys(request.seeds)] or list(SEEDS[: 1 if quick else 3])
+    has_named_test = bool(test is not None or split_by or split_time)
+    fits_nothing = all(one.already_fitted for one in candidates)
+    tests_every_row = fits_nothing and not has_named_test and request.settings.max_fpr is None
+    seeds = [int(seed) for seed in dict.fromkeys(request.seeds)]
+    seeds = seeds or list(SEEDS[: 1 if quick or tests_every_row else 3])
     history = None
     if any(one.sequential for one in candidates):
         if not len(census.rows):
             raise InputError("An audit needs labelled flows, and none of these has a label.")
         history = split_history(flows, test, split_by, split_time, seeds[0])
     plan = AuditPlan(
-        rows=census.rows,
+        rows=replace(census.rows, frame=census.rows.frame.drop(only_for_order)),
         test_rows=test_census.rows.with_classes(census.rows.classes) if test_census else None,
         split_by=split_by,
         split_time=split_time,
@@ -161,10 +203,14 @@ def prepare(flows: Flows, request: Request) -> Preparation:
         shortcuts=[leak.column for leak in leaks if leak.column in flows.features],
         seeds=seeds,
         threshold=request.threshold,
-        threshold_for_all=not any(one.already_fitted for one in candidates),
+        threshold_for_all=not any(one.already_fitted for one in candidates if one.name != baseline),
         settings=request.settings,
         effort=QUICK_EFFORT if quick else Effort(),
         local_net=request.local_net,
         history=history,
+        tests_every_row=tests_every_row,
+        later=None if has_named_test else LaterFlows.of(census.rows, time),
+        traffic=Traffic.of(census, time, request.attack_rate, request.flows_per_day),
+        baseline=baseline,
     )
     return Preparation(plan, census, test_census, leaks, candidates, notes)

@@ -1,13 +1,14 @@
 """The types of results.json. docs/formats.md describes it."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_serializer
 
 from hedgerow.auditing.facts import DataFacts, PolicyFacts, SplitFacts
 from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import Effort
 from hedgerow.auditing.stages.registry import with_typed_details
+from hedgerow.auditing.timeline import Traffic
 from hedgerow.core.validation import StrictModel
 
 FORMAT = 1
@@ -58,6 +59,59 @@ class DetectorFacts(Details):
     unproved_twin: str | None = None
 
 
+class Comparison(StrictModel):
+    """One detector against the baseline on the same flows. A lower value is better."""
+
+    detector: str
+    measure: str
+    value: float
+    baseline: float
+    worse: int  # flows that only the detector gets wrong
+    better: int
+    p_value: float
+    regressed: bool
+
+
+class Estimate(StrictModel):
+    """A share with its 95% interval, and the test that it comes from."""
+
+    value: float
+    low: float
+    high: float
+    test: str
+
+
+Check = Literal[
+    "false alarms", "caught", "evasion", "too few flows", "other traffic", "rule", "regression"
+]
+
+
+class Failure(StrictModel):
+    check: Check
+    finding: str  # to follow the detector's name
+
+
+class Fitness(Details):
+    """A detector's worst figures over all of the tests, and why they do not pass."""
+
+    failures: list[Failure]
+    false_alarms: Estimate | None = None
+    caught: Estimate | None = None
+    still_caught: Estimate | None = None
+    proved: Estimate | None = None
+
+    def fails(self, check: Check) -> bool:
+        return any(failure.check == check for failure in self.failures)
+
+
+class Decision(Details):
+    detector: str  # the one that is recommended, or else the nearest to being fit
+    title: str
+    reasons: list[str]
+    daily_cost: str | None
+    next_step: str
+
+
 class Verdict(Details):
     detector: str
     false_alarms_per_10000: float | None
@@ -71,6 +125,7 @@ class Verdict(Details):
     mcc: float | None
     weakness: str
     action: str
+    fitness: Fitness | None = None  # release 0.1.0 lacks it
 
 
 class AuditSettings(Details):
@@ -80,10 +135,12 @@ class AuditSettings(Details):
     max_fpr: float | None
     fit_rows: int
     seeds: list[int]
-    split: str  # random, group, time or test
+    split: str  # random, group, time, test or all
     split_column: str | None
     threshold: float | None
     effort: Effort
+    traffic: Traffic | None = None
+    baseline: str | None = None
 
 
 class Machine(StrictModel):
@@ -109,6 +166,15 @@ class Results(StrictModel):
     runs: list[Run]
     headline: str = ""
     verdicts: list[Verdict] = Field(default_factory=list)
+    recommended: str | None = None  # None when no detector is fit to ship
+    decision: Decision | None = None
+    comparisons: list[Comparison] = Field(default_factory=list)
+
+    @model_serializer(mode="wrap")
+    def _as_it_was_read(self, serialise: Any) -> Any:
+        """Earlier results made no decision, which is not a decision against."""
+        newer = () if self.decision else ("recommended", "decision", "comparisons")
+        return {key: value for key, value in serialise(self).items() if key not in newer}
 
     def runs_of(self, detector: str) -> list[Run]:
         return [run for run in self.runs if run.detector == detector]

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
+
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.auditing.checkpoints import Checkpoints
 from hedgerow.auditing.findings import Findings
@@ -19,6 +21,17 @@ from hedgerow.model.contract import Model
 class Outcomes:
     findings: dict[Step, Findings | None] = field(default_factory=dict)
     models: dict[Step, Model | Path] = field(default_factory=dict)  # a path, where it is on disk
+    _tables: dict[tuple[str, int], dict[str, pl.DataFrame]] = field(default_factory=dict)
+
+    def add(self, step: Step, findings: Findings | None) -> None:
+        """Tables of flows are set apart, as the results hold none."""
+        self.findings[step] = findings and findings.model_copy(update={"tables": {}})
+        tables = self._tables.setdefault((step.detector, step.seed), {})
+        tables.update(findings.tables if findings else {})
+
+    def tables_of(self, detector: str) -> list[dict[str, pl.DataFrame]]:
+        """For each of its seeds, from the lowest."""
+        return [self._tables[key] for key in sorted(self._tables) if key[0] == detector]
 
 
 def _unfinished(
@@ -33,9 +46,9 @@ def _unfinished(
                 model = kept.model(steps[0])
             if kept and model:
                 outcomes.models[steps[0]] = kept.model_path(steps[0])
-                outcomes.findings |= {
-                    step: found for step in steps if (found := kept.findings(step))
-                }
+                for step in steps:
+                    if found := kept.findings(step):
+                        outcomes.add(step, found)
                 log.info(f"Seed {seed}: resuming {candidate.name} from its finished stages")
             if left := [step for step in steps if step not in outcomes.findings]:
                 yield PendingSteps(candidate, left, model)
@@ -61,7 +74,7 @@ def run_steps(
         for done in (
             run_on_cluster(plan, pending, scheduler) if scheduler else run_here(plan, pending)
         ):
-            outcomes.findings[done.step] = done.findings
+            outcomes.add(done.step, done.findings)
             if kept and done.findings and done.step.detector in resumable:
                 kept.keep(done.step, done.findings, done.model)
             if done.model:

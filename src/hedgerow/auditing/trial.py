@@ -30,9 +30,14 @@ class Step:
 
 def steps_of(plan: AuditPlan, seed: int, candidate: Candidate) -> list[Step]:
     """The fit, then every stage. A history is split only one way, so it has one run."""
-    if candidate.sequential and seed != plan.seeds[0]:
+    is_first = seed == plan.seeds[0]
+    if candidate.sequential and not is_first:
         return []
-    stages = [name for name, one in STAGES.items() if one.keeps_order or not candidate.sequential]
+    stages = [
+        name
+        for name, one in STAGES.items()
+        if (one.keeps_order or not candidate.sequential) and (is_first or not one.first_seed_only)
+    ]
     return [Step(seed, candidate.name, name) for name in (FIT, *stages)]
 
 
@@ -54,6 +59,8 @@ class Trial:
 
     def _build(self, candidate: Candidate, job: Job) -> Model:
         plan, learns = self.plan, not candidate.already_fitted
+        if candidate.name == plan.baseline and not learns:
+            return candidate.build(job)  # as it is deployed, whatever threshold the others get
         model = fit_within_max_fpr(candidate.build, job, learns=learns)
         if plan.threshold is not None and (candidate.already_fitted or plan.threshold_for_all):
             return model.at_threshold(plan.threshold)
@@ -74,8 +81,12 @@ class Trial:
             split=self.split,
             effort=plan.effort,
             device_column=plan.device_column,
-            # The shortcut check is costly, so only the first seed has it.
-            shortcuts=plan.shortcuts if self.seed == plan.seeds[0] else [],
+            traffic=plan.traffic,
+            shortcuts=plan.shortcuts,
+            fits_slowly=candidate.fits_slowly,
+            hardened=candidate.hardened,
+            later=(plan.rows, plan.later) if plan.later else None,
+            is_paired=plan.baseline is not None,
             refit=None if candidate.already_fitted else partial(self._build, candidate),
             job_on=self._job_on,
         )

@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 for command in (audit.demo, inspect.inspect, audit.audit, train.train, score.score, flows.flows):
     app.command()(command)
+app.command()(audit.export)
 app.command()(encode.encode)
 app.command()(encode.trace)
 app.command()(watch.watch)

@@ -1,14 +1,14 @@
-"""hedgerow audit, and hedgerow demo"""
+"""hedgerow audit, export and demo"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from hedgerow.cli import options
 from hedgerow.cli.terminal import print_table, say
 from hedgerow.core.errors import InputError
-from hedgerow.core.quantities import percent
+from hedgerow.core.quantities import rate
 
 if TYPE_CHECKING:
     from hedgerow.report.report import Report
@@ -18,8 +18,24 @@ _DEMO_ROWS, _DEMO_FILE = 8_000, "simulated-flows.csv"
 OutFolder = Annotated[Path, Option(metavar="DIR", help="Where the report, results and models go.")]
 
 
-def _share(value: float | None) -> str:
-    return "-" if value is None else percent(value)
+def _print_verdicts(report: "Report") -> None:
+    headings = ["Detector", "Fit", "False\nalarms", "Caught", "Under\nevasion", "Proved", "F1"]
+    rows = [list(map(str, row)) for row in report.tables["verdict"].rows]
+    print_table(headings, rows, numeric_from=2)
+
+
+def _print_gates(report: "Report") -> None:
+    from hedgerow.auditing.comparison import MEASURES
+
+    for one in report.typed_results.requirements:
+        worst = "not assessed" if one.worst is None else f"{one.worst:.4g}"
+        say(f"{'passed' if one.passed else 'FAILED'}: {one.rule} ({one.detector}: {worst})")
+    for pair in report.typed_results.comparisons:
+        say(
+            f"{'REGRESSED' if pair.regressed else 'no regression'}: {MEASURES[pair.measure]} "
+            f"({pair.detector}: {rate(pair.value)}, baseline: {rate(pair.baseline)}, "
+            f"p = {pair.p_value:.2g})"
+        )
 
 
 def _summarise(report: "Report", out: Path) -> None:
@@ -31,38 +47,26 @@ def _summarise(report: "Report", out: Path) -> None:
         say("Simulated data: these figures say nothing about a real network.")
     if results.settings.quick:
         say("Quick audit: smaller budgets than the full protocol.")
-    rows = [
-        [
-            one.detector,
-            *("-" if value is None else f"{value:.3f}" for value in (one.f1, one.mcc)),
-            "-" if one.false_alarms_per_10000 is None else f"{one.false_alarms_per_10000:,.0f}",
-            *map(_share, (one.missed, one.evaded, one.still_caught, one.still_caught_proved)),
-        ]
-        for one in results.verdicts
-    ]
-    if baseline := results.baseline:
-        rows.append(
-            ['always "attack"', f"{baseline['f1']:.3f}", "0.000", "10,000", "0%", "-", "-", "-"]
-        )
-    headings = [
-        "Detector",
-        "F1",
-        "MCC",
-        "False alarms\nper 10,000",
-        "Missed",
-        "Evaded",
-        "Still\ncaught",
-        "Proved",
-    ]
-    print_table(headings, rows, numeric_from=1)
-    say(results.headline)
-    if any(one.still_caught_proved is not None for one in results.verdicts):
+    _print_verdicts(report)
+    if any(one.still_caught_proved for one in results.verdicts):
         for policy in deciding_policies(results.policies):
             say(f"Proofs under {policy.name} assume fixed: {assumed_fixed(policy)}.")
-    for one in results.requirements:
-        worst = "not assessed" if one.worst is None else f"{one.worst:.4g}"
-        say(f"{'passed' if one.passed else 'FAILED'}: {one.rule} ({one.detector}: {worst})")
+    _print_gates(report)
+    say()
+    say(results.headline)
+    if decision := results.decision:
+        if decision.daily_cost:
+            say(decision.daily_cost)
+        say(f"Next step: {decision.next_step}")
     say(f"Report: {out / 'report.html'}")
+
+
+def _model(spec: str) -> str | Path:
+    if Path(spec).is_file():
+        return Path(spec)
+    if ":" not in spec:
+        raise InputError(f"The model file {spec} does not exist.")
+    return spec
 
 
 @options.reads_flows
@@ -94,6 +98,17 @@ def audit(
         list[str] | None,
         Option(metavar="RULE", help="Exit with 1 unless it holds: 'booster:asr@padding,1<=0.1'."),
     ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Exit with 1 if a detector is significantly worse than this."),
+    ] = None,
+    attack_rate: Annotated[
+        float, Option(metavar="X", help="The share of real flows that are attacks.")
+    ] = 0.001,
+    flows_per_day: Annotated[
+        float | None,
+        Option(metavar="N", help="For daily alerts. Default: from the table's times, or 100,000."),
+    ] = None,
     threshold: Annotated[
         float | None, Option(metavar="X", help="The threshold of a model that is already fitted.")
     ] = None,
@@ -106,15 +121,10 @@ def audit(
     """Train detectors, stress-test them, and write a report. An interrupted run resumes."""
     from hedgerow import api
 
-    for spec in model or ():
-        if ":" not in spec and not Path(spec).is_file():
-            raise InputError(f"The model file {spec} does not exist.")
+    detectors = [*(detector or ()), *map(_model, model or ())]
     report = api.audit(
         reading.read(flows),
-        detectors=[
-            *(detector or ()),
-            *(spec if ":" in spec else Path(spec) for spec in model or ()),
-        ],
+        detectors=detectors,
         policies=policy or (),
         test=test,
         split_by=split_by,
@@ -122,6 +132,9 @@ def audit(
         seeds=seed or (),
         quick=quick,
         require=require or (),
+        baseline=baseline,
+        attack_rate=attack_rate,
+        flows_per_day=flows_per_day,
         threshold=threshold,
         max_fpr=max_fpr,
         local_net=local_net or (),
@@ -133,6 +146,21 @@ def audit(
     _summarise(report, out)
     if not report.passed:
         raise Exit(REQUIREMENT_FAILED)
+
+
+def export(
+    folder: Annotated[Path, Argument(metavar="AUDIT", help="The folder that an audit wrote.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where they go. Default: that folder.")
+    ] = None,
+) -> None:
+    """Write an audit's tables as Markdown and LaTeX, and its figures as SVG and PDF."""
+    from hedgerow import api
+
+    out = out or (folder if folder.is_dir() else folder.parent)
+    api.load_report(folder).export(out)
+    say(f"Tables: {out / 'tables'}")
+    say(f"Figures: {out / 'figures'}")
 
 
 def demo(out: OutFolder = Path("hedgerow-demo")) -> None:

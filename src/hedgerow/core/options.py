@@ -19,7 +19,7 @@ def naming_flags() -> Iterator[None]:
         _on_command_line.reset(token)
 
 
-def option(keyword: str, value: str | bool | None = None) -> str:
+def option(keyword: str, value: str | float | bool | None = None) -> str:
     """The option as the caller would write it.
 
     >>> option("max_fpr"), option("detector", "private"), option("label")
@@ -30,7 +30,7 @@ def option(keyword: str, value: str | bool | None = None) -> str:
     """
     if _on_command_line.get():
         flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
-        return f"{flag} {value}" if isinstance(value, str) else flag
+        return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
     if keyword in _READING:
         return f"read_flows({keyword}={'...' if value is None else repr(value)})"
     return f"{keyword}={'' if value is None else repr(value)}"

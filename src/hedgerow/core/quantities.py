@@ -24,3 +24,13 @@ def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def rate(share: float) -> str:
+    """As `percent`, but a share below 1% keeps two significant figures."""
+    return f"{roughly(100 * share)}%" if 0 < share < 0.01 else percent(share)
+
+
+def roughly(value: float) -> str:
+    """Two significant figures, for an estimate."""
+    return number(float(f"{value:.2g}"))

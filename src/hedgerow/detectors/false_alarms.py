@@ -75,7 +75,7 @@ def _as_if_new(build: Callable[[Job], Model], job: Job, benign: Rows, own: Float
 def _thresholds(scores: Floats, rows: Ints, max_fpr: float) -> Iterator[float]:
     """From the last head to the first, which gets all that the others leave of equal shares."""
     # Each further threshold that is read off the same rows costs one false alarm.
-    allowed = allowed_false_alarms(int(rows.sum()), max_fpr) - (len(scores) - 1)
+    allowed = max(allowed_false_alarms(int(rows.sum()), max_fpr) - (len(scores) - 1), 0)
     alerted: Bools = np.zeros(len(rows), bool)
     for used, own in enumerate(scores[::-1], 1):
         left = allowed * used // len(scores) - int(rows[alerted].sum())

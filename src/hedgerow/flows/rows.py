@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.core.validation import StrictModel
 from hedgerow.flows.labels import NO_CLASS, Classes, label_key
 
 
@@ -123,3 +124,15 @@ class Rows:
         if len(np.unique(distinct.attack[clear])) < 2:  # conflicts are all there is of one side
             clear[:] = True
         return distinct.recounted(clear.astype(np.int64))
+
+
+class LabelCounts(StrictModel):
+    """Of distinct flows."""
+
+    benign: int
+    attack: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        attack = rows.distinct().attack
+        return cls(benign=int((~attack).sum()), attack=int(attack.sum()))

@@ -1,11 +1,12 @@
 """Choosing thresholds: for the best F1, or within a false-alarm rate."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
-from hedgerow.flows.roles import TrainingRoles
+from hedgerow.flows.roles import TEST_SHARE, TrainingRoles
 from hedgerow.flows.rows import Rows
 from hedgerow.model.calibration import Sigmoid
 from hedgerow.model.head import Head, margins
@@ -75,16 +76,29 @@ def lowest_rate(flows: int, heads: int = 1) -> float:
 
 
 def allowed_false_alarms(flows: int, max_fpr: float) -> int:
-    """The most that still show the rate to be kept, by the binomial tail. It is -1 if none do."""
-    from scipy.stats import binom
+    """How many of these flows may alert, if the rate is to be kept with 95% confidence.
 
-    return int(binom.ppf(1 - CONFIDENCE, flows, max_fpr)) - 1
+    It is to be kept on a test set of the usual size too, which chance in that set makes stricter.
+    """
+    from scipy.stats import binom, hypergeom
+
+    tested = round(flows * TEST_SHARE / (1 - TEST_SHARE))
+    too_many = int(max_fpr * tested) + 1
+
+    def is_risky(alarms: int) -> bool:
+        """Whether test flows may well fill `too_many` places above the first silent flow."""
+        return bool(
+            hypergeom.cdf(alarms, flows + tested, flows, alarms + too_many) > 1 - CONFIDENCE
+        )
+
+    for_the_true_rate = range(int(binom.ppf(1 - CONFIDENCE, flows, max_fpr)))
+    return bisect_left(for_the_true_rate, True, key=is_risky) - 1
 
 
 def threshold_passing(benign_scores: Floats, rows: Ints, allowed: int) -> float:
     """The lowest threshold that at most `allowed` of these rows reach."""
     order = np.argsort(-benign_scores, kind="stable")
-    first_silent = min(np.searchsorted(rows[order].cumsum(), allowed, "right"), len(order) - 1)
+    first_silent = min(int((rows[order].cumsum() <= allowed).sum()), len(order) - 1)
     return float(np.nextafter(benign_scores[order[first_silent]], 2))
 
 

@@ -1,16 +1,29 @@
 """Tables whose cells keep their numbers, so that the page and the CSV files agree."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 
 import polars as pl
 
-from hedgerow.auditing.results import OwnDetails, Results
+from hedgerow.auditing.figures import DetectorFigures
+from hedgerow.auditing.results import Estimate, OwnDetails, Results
+from hedgerow.auditing.stages.metrics import with_intervals
 from hedgerow.auditing.summary import Lookup
 from hedgerow.core.quantities import percent
+from hedgerow.report.markup import PlainTable
 
 Shown = Callable[[float], str]
 NOT_ASSESSED = "–"
+# The parts of a number, by the ending of their column's name in a frame.
+_PARTS = {
+    "": "value",
+    " std": "deviation",
+    " proved bound": "upper",
+    " low": "low",
+    " high": "high",
+}
 
 
 def decimals(value: float) -> str:
@@ -27,6 +40,22 @@ class Number:
     shown: Shown = decimals
     deviation: float | None = None
     upper: float | None = None  # a proved bound, where the value is a bound from below
+    interval: tuple[float, float] | None = None  # 95%
+    fails: bool = False
+
+    @classmethod
+    def of(cls, estimate: Estimate | None, shown: Shown, fails: bool = False) -> "Number":
+        if estimate is None:
+            return cls(None)
+        return cls(estimate.value, shown, interval=(estimate.low, estimate.high), fails=fails)
+
+    @property
+    def low(self) -> float | None:
+        return self.interval[0] if self.interval else None
+
+    @property
+    def high(self) -> float | None:
+        return self.interval[1] if self.interval else None
 
     def __str__(self) -> str:
         return NOT_ASSESSED if self.value is None else self.shown(self.value)
@@ -34,6 +63,7 @@ class Number:
     @property
     def aside(self) -> str:
         parts = [f"± {self.shown(self.deviation)}"] if self.deviation else []
+        parts += ["({} to {})".format(*map(self.shown, self.interval))] if self.interval else []
         return " ".join(parts + ([] if self.upper is None else [f"≤ {percent(self.upper)}"]))
 
 
@@ -42,11 +72,33 @@ Cell = str | Number
 
 @dataclass(frozen=True)
 class Table:
-    key: str  # names its CSV file
+    """One of a report's tables."""
+
+    key: str  # names its files
     title: str
     caption: str
     columns: list[str]
     rows: list[list[Cell]] = field(default_factory=list)
+
+    def only(self, detector: str) -> "Table":
+        """One detector's rows, without the column that names it."""
+        rows = [row[1:] for row in self.rows if row[0] == detector]
+        return replace(self, columns=self.columns[1:], rows=rows)
+
+    def _as_text(self) -> PlainTable:
+        is_figure = [isinstance(cell, Number) for cell in self.rows[0]]
+        rows = [
+            [f"{cell} {cell.aside}".strip() if isinstance(cell, Number) else cell for cell in row]
+            for row in self.rows
+        ]
+        return PlainTable(self.title, self.caption, self.columns, rows, is_figure)
+
+    def to_markdown(self) -> str:
+        return self._as_text().markdown()
+
+    def to_latex(self) -> str:
+        """It needs the package booktabs."""
+        return self._as_text().latex()
 
     def frame(self) -> pl.DataFrame:
         columns: dict[str, pl.Series] = {}
@@ -54,11 +106,21 @@ class Table:
             if not all(isinstance(cell, Number) for cell in cells):
                 columns[name] = pl.Series([str(cell) for cell in cells])
                 continue
-            for suffix, part in (("", "value"), (" std", "deviation"), (" proved bound", "upper")):
+            for suffix, part in _PARTS.items():
                 values = pl.Series([getattr(cell, part) for cell in cells], dtype=pl.Float64)
                 if not suffix or values.null_count() < len(values):
                     columns[name + suffix] = values
         return pl.DataFrame(columns)
+
+
+def _slugs(names: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        stem = re.sub(r"[^\w.-]+", "-", name)[:60]
+        taken = {slug.lower() for slug in found.values()}  # as some file systems ignore case
+        numbered = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        found[name] = next(slug for slug in numbered if slug.lower() not in taken)
+    return found
 
 
 class View:
@@ -68,6 +130,24 @@ class View:
         self.results, self.lookup = results, Lookup(results.summary)
         self.data, self.policies = results.data, results.policies
         self.names = [one.name for one in results.detectors]
+        self.figures = {
+            one.name: DetectorFigures(one, results, self.lookup) for one in results.detectors
+        }
+        stages = (row.stage for row in results.summary)
+        self._slugs = _slugs([*self.names, *(one.name for one in self.policies), *stages])
+
+    def key(self, stem: str, name: str) -> str:
+        """For a table or a figure of one detector, policy or stage. It is safe as a file name."""
+        return f"{stem}-{self._slugs[name]}"
+
+    def estimate(
+        self, detector: str, stage: str, metric: str, shown: Shown, level: float | None = None
+    ) -> Number:
+        """With its interval, where the results have one."""
+        value, low, high = (
+            self.lookup.mean(detector, stage, name, None, level) for name in with_intervals(metric)
+        )
+        return Number(value, shown, interval=None if low is None or high is None else (low, high))
 
     def number(
         self,

@@ -1,15 +1,21 @@
-"""Line charts as inline SVG. Titles and legends are left to the page, where text stays text."""
+"""Drawing charts, for the page and as files. Users' text is never read as mathematics."""
 
 import io
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import matplotlib
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator, PercentFormatter
+
+from hedgerow.auditing.stages.attribution import Contribution
+from hedgerow.core.progress import printable
 
 # Okabe and Ito's colours, then two of Tol's. Each also has a marker, so colour is never alone.
 _COLOURS = (
@@ -35,7 +41,10 @@ _MARKERS = (
 )
 _STYLE: dict[Any, object] = {
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
     "font.size": 9,
+    "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#777777",
@@ -62,11 +71,63 @@ class Line:
     error: Sequence[float] | None = None
     upper: Sequence[float] | None = None  # shades the band up to here
     dashed: bool = False
+    has_markers: bool = True
+
+
+class Mark(NamedTuple):
+    series: int
+    x: float
+    y: float
+    hollow: bool = False
 
 
 @dataclass(frozen=True)
-class Chart:
+class Drawing(ABC):
+    """One of a report's figures."""
+
+    key: str  # names its files
     title: str
+
+    @abstractmethod
+    def _standalone(self) -> Figure:
+        """With its title and legend."""
+
+    def image(self, kind: str) -> bytes:
+        """As `svg`, `pdf` or `png`."""
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+        with matplotlib.rc_context(_STYLE | {"svg.hashsalt": self.key}):
+            figure = self._standalone()
+            figure.savefig(file := io.BytesIO(), format=kind, metadata=undated, bbox_inches="tight")
+        return file.getvalue()
+
+    def _repr_svg_(self) -> str:
+        return self.image("svg").decode()
+
+
+@dataclass(frozen=True)
+class Bars(Drawing):
+    items: Sequence[Contribution]
+    caption: str = ""
+    signed: bool = False
+
+    def _standalone(self) -> Figure:
+        figure = Figure(figsize=(4.2, 0.6 + 0.24 * len(self.items)))
+        axes = figure.add_subplot(title=printable(self.title), xlabel="Shapley value")
+        values = [one.value for one in self.items]
+        axes.barh(
+            range(len(values)),
+            values,
+            color=[_COLOURS[4 if self.signed and value > 0 else 0] for value in values],
+            tick_label=[printable(one.name) for one in self.items] or None,
+            zorder=2,
+        )
+        axes.invert_yaxis()
+        return figure
+
+
+@dataclass(frozen=True)
+class Chart(Drawing):
+    names: Sequence[str]  # by series
     x_label: str
     y_label: str
     lines: list[Line] = field(default_factory=list)
@@ -74,43 +135,74 @@ class Chart:
     log_x: bool = False
     shares: bool = False  # the y axis runs from 0% to 100%
     level: float | None = None  # a dashed line across the chart
+    marks: list[Mark] = field(default_factory=list)
+    goal: tuple[float, float] | None = None  # shades what lies left of this point and above it
+
+    @property
+    def series(self) -> list[int]:
+        return sorted({one.series for one in self.lines} | {one.series for one in self.marks})
+
+    def _draw_data(self, axes: Axes) -> None:
+        for line in self.lines:
+            key = key_of(line.series)
+            axes.errorbar(
+                line.x,
+                line.y,
+                line.error,
+                color=key.colour,
+                marker=key.marker if line.has_markers else None,
+                markersize=4.5,
+                markevery=max(1, len(line.x) // 6),
+                linewidth=1.4,
+                elinewidth=0.8,
+                linestyle="--" if line.dashed else "-",
+            )
+            if line.upper:
+                axes.fill_between(line.x, line.y, line.upper, color=key.colour, alpha=0.15, lw=0)
+        for mark in self.marks:
+            key = key_of(mark.series)
+            face, size = ("white", 9) if mark.hollow else (key.colour, 6.5)
+            axes.plot(mark.x, mark.y, key.marker, color=key.colour, mfc=face, ms=size, zorder=3)
+
+    def _figure(self) -> Figure:
+        figure = Figure(figsize=(4.2, 3.0))
+        axes = figure.add_axes((0.155, 0.16, 0.78, 0.81), xlabel=self.x_label, ylabel=self.y_label)
+        self._draw_data(axes)
+        if self.level is not None:
+            axes.axhline(self.level, color="#777777", linestyle="--", linewidth=1)
+        if self.log_x:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(NullLocator())
+        if self.x_ticks:
+            axes.set_xticks(list(self.x_ticks), list(self.x_ticks.values()))
+        if self.shares:
+            axes.set_ylim(-0.04, 1.04)
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if self.goal:
+            left = axes.set_xlim(axes.get_xlim())[0]
+            axes.fill_between((left, self.goal[0]), self.goal[1], 1.04, color="#dcefe0", zorder=0)
+        return figure
+
+    def _standalone(self) -> Figure:
+        figure = self._figure()
+        (axes,) = figure.axes
+        axes.set_title(printable(self.title))
+        keys = [key_of(series) for series in self.series]
+        axes.legend(
+            [Line2D([], [], color=key.colour, marker=key.marker) for key in keys],
+            [printable(self.names[series]) for series in self.series],
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+        )
+        return figure
 
     def svg(self) -> Markup:
-        with matplotlib.rc_context(_STYLE | {"svg.hashsalt": self.title + self.y_label}):
-            figure = Figure(figsize=(4.2, 3.0))
-            axes = figure.add_axes(
-                (0.155, 0.16, 0.78, 0.81), xlabel=self.x_label, ylabel=self.y_label
-            )
-            for line in self.lines:
-                key = key_of(line.series)
-                axes.errorbar(
-                    line.x,
-                    line.y,
-                    line.error,
-                    color=key.colour,
-                    marker=key.marker,
-                    markersize=4.5,
-                    markevery=max(1, len(line.x) // 6),
-                    linewidth=1.4,
-                    elinewidth=0.8,
-                    linestyle="--" if line.dashed else "-",
-                )
-                if line.upper:
-                    axes.fill_between(
-                        line.x, line.y, line.upper, color=key.colour, alpha=0.15, linewidth=0
-                    )
-            if self.level is not None:
-                axes.axhline(self.level, color="#777777", linestyle="--", linewidth=1)
-            if self.log_x:
-                axes.set_xscale("log")
-                axes.xaxis.set_minor_locator(NullLocator())
-            if self.x_ticks:
-                axes.set_xticks(list(self.x_ticks), list(self.x_ticks.values()))
-            if self.shares:
-                axes.set_ylim(-0.03, 1.03)
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
+        """For the page, which gives the title and the legend as text."""
+        with matplotlib.rc_context(_STYLE | {"svg.hashsalt": self.key}):
             blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-            figure.savefig(text := io.StringIO(), format="svg", metadata=blank, transparent=True)
+            text = io.StringIO()
+            self._figure().savefig(text, format="svg", metadata=blank, transparent=True)
         drawing = text.getvalue()
         box = re.search(r'viewBox="[^"]*"', drawing)
         body = re.sub(

@@ -15,7 +15,7 @@ from hedgerow.core.options import option
 from hedgerow.core.outputs import OWN_FOLDER, Output, OutputKind
 from hedgerow.model.contract import Model
 
-Content = str | Path | Model
+Content = str | bytes | Path | Model
 _AUDIT_FILE = OutputKind("a file that an audit wrote")
 
 
@@ -68,7 +68,7 @@ class Folder:
         with tempfile.TemporaryDirectory(dir=self._own) as scratch:
             for name, content in files.items():
                 (draft := Path(scratch, name)).parent.mkdir(exist_ok=True)
-                if isinstance(content, str):
+                if isinstance(content, str | bytes):
                     write_whole(draft, content)
                 elif isinstance(content, Path):
                     shutil.copy(content, draft)  # a private model stays private

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import jinja2
 
+from hedgerow.auditing.advice import hardening_cost
 from hedgerow.auditing.facts import deciding_policies
+from hedgerow.auditing.figures import where
+from hedgerow.auditing.fitness import LEAST_CAUGHT, false_alarm_limit
 from hedgerow.auditing.stages.registry import STAGES
-from hedgerow.core.quantities import number, percent
+from hedgerow.core.quantities import number, percent, rate
 from hedgerow.report import figures
 from hedgerow.report.cells import Number, Table, View, decimals, whole
 from hedgerow.report.charts import key_of
@@ -24,6 +27,7 @@ def render(view: View, tables: dict[str, Table]) -> str:
     )
     environment.filters |= {
         "percent": percent,
+        "rate": rate,
         "number": number,
         "whole": whole,
         "decimals": decimals,
@@ -33,6 +37,8 @@ def render(view: View, tables: dict[str, Table]) -> str:
     environment.globals |= {"figures": figures, "key_of": key_of}
     deciding = deciding_policies(view.policies)
     environment.globals |= {"deciding": deciding, "assumed_fixed": assumed_fixed}
-    environment.globals["assumptions"] = ASSUMPTIONS
+    environment.globals |= {"assumptions": ASSUMPTIONS, "hardening_cost": hardening_cost}
+    environment.globals |= {"where": where, "least_caught": LEAST_CAUGHT}
+    environment.globals["false_alarm_limit"] = false_alarm_limit(view.results)
     environment.globals["details"] = {name: view.each(one.details) for name, one in STAGES.items()}
     return environment.get_template("report.html").render()

@@ -1,36 +1,70 @@
 """What `hedgerow.audit` and `hedgerow.load_report` return."""
 
+import html
 import json
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 from pydantic import JsonValue
 
 from hedgerow.auditing.results import FORMAT, Results
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, listed
+from hedgerow.core.progress import track
 from hedgerow.core.validation import validated
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.writing import as_csv
 from hedgerow.model.contract import Model
-from hedgerow.report.cells import View
+from hedgerow.report.cells import Table, View
 from hedgerow.report.folder import Content, Folder
 from hedgerow.report.tables.collection import all_tables
+
+if TYPE_CHECKING:
+    from hedgerow.report.charts import Drawing
 
 PAGE, RESULTS = "report.html", "results.json"
 MAX_RESULTS_BYTES = 2**30
 
 
+def _evading_file(view: View, detector: str) -> str:
+    return f"table-{view.key('evading-flows', detector)}.csv"
+
+
+def _existing(files: dict[str, Path]) -> dict[str, Path]:
+    return {name: file.resolve() for name, file in files.items() if file.is_file()}
+
+
 class Report:
     """`typed_results` has the content of results.json as typed objects."""
 
-    def __init__(self, results: Results, models: dict[str, Model | Path]) -> None:
-        self.typed_results, self._models = results, models
+    def __init__(
+        self,
+        results: Results,
+        models: dict[str, Model | Path],
+        evading: Mapping[str, pl.DataFrame | Path],
+    ) -> None:
+        self.typed_results, self._models, self._evading = results, models, evading
+        self._view = View(results)
 
     def __repr__(self) -> str:
         return f"<Report: {self.typed_results.headline}>"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles and the notebook's stay apart."""
+        page = self._page().replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return (
+            f'<iframe sandbox title="Hedgerow audit" srcdoc="{html.escape(page)}" '
+            'style="width: 100%; height: 720px; border: 0; background: white"></iframe>'
+        )
+
+    def _page(self) -> str:
+        from hedgerow.report.page import render
+
+        return render(self._view, self.tables)
 
     @classmethod
     def load(cls, given: Path) -> Self:
@@ -50,10 +84,10 @@ class Report:
                 f"{FORMAT}; upgrade Hedgerow."
             )
         results = validated(Results, content, str(path))
-        files = {run.model: path.parent / run.model for run in results.runs if run.model}
-        return cls(
-            results, {name: file.resolve() for name, file in files.items() if file.is_file()}
-        )
+        view, folder = View(results), path.parent
+        models = {run.model: folder / run.model for run in results.runs if run.model}
+        evading = {name: folder / _evading_file(view, name) for name in view.having("evasion")}
+        return cls(results, dict(_existing(models)), _existing(evading))
 
     @cached_property
     def results(self) -> dict[str, JsonValue]:
@@ -75,12 +109,75 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Whether every rule in `require` held.
+        """Whether every rule in `require` held, and nothing regressed against the `baseline`.
 
         >>> hedgerow.load_report("audit").passed
         True
         """
-        return all(result.passed for result in self.typed_results.requirements)
+        results = self.typed_results
+        has_regressed = any(one.regressed for one in results.comparisons)
+        return all(one.passed for one in results.requirements) and not has_regressed
+
+    @property
+    def recommended(self) -> str | None:
+        """The detector to ship, or None if none is fit.
+
+        >>> hedgerow.load_report("audit").recommended is None  # as booster is evaded
+        True
+        """
+        return self.typed_results.recommended
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """By name. Each has `frame()`, `to_markdown()` and `to_latex()`.
+
+        >>> hedgerow.load_report("audit").tables["verdict"].to_markdown().splitlines()[2][:26]
+        '| Detector | Fit to ship |'
+        """
+        return all_tables(self._view)
+
+    @cached_property
+    def figures(self) -> "dict[str, Drawing]":
+        """By name. Each shows itself in a notebook, and `image("pdf")` gives a file's bytes.
+
+        >>> hedgerow.load_report("audit").figures["precision-recall-booster"].image("pdf")[:4]
+        b'%PDF'
+        """
+        from hedgerow.report.figures import all_figures
+
+        return all_figures(self._view)
+
+    def evading_flows(self, detector: str) -> pl.DataFrame:
+        """Every evasion that was found, with each column before and after.
+
+        >>> hedgerow.load_report("audit").evading_flows("booster").columns[:4]
+        ['seed', 'policy', 'class', 'change']
+        """
+        if (found := self._evading.get(detector)) is None:
+            raise InputError(f"This audit has no table of flows that evade {listed([detector])}.")
+        if isinstance(found, Path):
+            return pl.read_csv(found, infer_schema_length=None, glob=False)
+        return found
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write every table as Markdown and LaTeX, and every figure as SVG and PDF.
+
+        >>> hedgerow.load_report("audit").export("paper")
+        >>> Path("paper/tables/verdict.tex").is_file(), Path("paper/figures/roc.pdf").is_file()
+        (True, True)
+        """
+        warning = " Simulated data." * self._view.data.simulated
+        files: dict[str, Content] = {}
+        for key, table in self.tables.items():
+            table = replace(table, caption=table.caption + warning)
+            files |= {
+                f"tables/{key}.md": table.to_markdown(),
+                f"tables/{key}.tex": table.to_latex(),
+            }
+        for key, figure in track(list(self.figures.items()), "Drawing"):
+            figure = replace(figure, title=figure.title + " (simulated data)" * bool(warning))
+            files |= {f"figures/{key}.{kind}": figure.image(kind) for kind in ("svg", "pdf")}
+        Folder(Path(folder)).write(files)
 
     def to_frame(self) -> pl.DataFrame:
         """The summary as a table.
@@ -110,21 +207,21 @@ class Report:
         >>> Path("audit-copy/report.html").is_file()
         True
         """
-        from hedgerow.report.page import render
-
-        view, path = View(self.typed_results), Path(folder)
-        tables = all_tables(view)
-        frames = {key: table.frame() for key, table in tables.items()}
-        frames["summary"] = self.to_frame()
-        if view.data.simulated:
-            frames = {key: frame.with_columns(simulated=True) for key, frame in frames.items()}
+        view, path = self._view, Path(folder)
+        tables: dict[str, pl.DataFrame | Path] = {
+            **{f"table-{key}.csv": table.frame() for key, table in self.tables.items()},
+            **{_evading_file(view, name): found for name, found in self._evading.items()},
+            "table-summary.csv": self.to_frame(),
+        }
+        marks = {"simulated": True} if view.data.simulated else {}
         files: dict[str, Content] = {
-            f"table-{key}.csv": as_csv(frame) for key, frame in frames.items()
+            name: found if isinstance(found, Path) else as_csv(found.with_columns(**marks))
+            for name, found in tables.items()
         }
         files |= self._models
         content = self.typed_results.model_dump(mode="json", by_alias=True)
         files[RESULTS] = json.dumps(content, indent=1, allow_nan=False)
-        files[PAGE] = render(view, tables)
+        files[PAGE] = self._page()
         Folder(path).write(files, drops_other_tables=True)
         self._models = {
             name: (path / name).resolve() if isinstance(model, Path) else model

@@ -14,6 +14,7 @@ from hedgerow.model.contract import Model
 from hedgerow.model.scorer import LatentView
 from hedgerow.trees import Forest
 
+METRICS = ("additivity_error", "fall_top_columns", "fall_random_columns")
 ADDITIVITY_TOLERANCE = 1e-6
 _CHECKED_ROWS = 200
 _RESET_COLUMNS = 3

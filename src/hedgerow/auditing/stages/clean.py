@@ -3,11 +3,18 @@
 import time
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.metrics import binary_metrics, calibration_metrics
+from hedgerow.auditing.stages.metrics import (
+    binary_metrics,
+    calibration_metrics,
+    error_rates,
+    score_intervals,
+    with_intervals,
+)
 from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.rows import Rows
@@ -15,6 +22,12 @@ from hedgerow.model.contract import Model
 from hedgerow.model.scorer import Facts
 from hedgerow.model.verdicts import Verdicts
 
+OUTCOMES = "outcomes"
+METRICS = (
+    *with_intervals("f1", "mcc", "fpr", "fnr"),
+    *("precision", "recall", "specificity", "accuracy", "balanced_accuracy", "auc"),
+    *("brier", "ece", "brier_uncalibrated", "ece_uncalibrated", "macro_f1", "class_accuracy"),
+)
 _ROC_POINTS = 120
 _TIMED_ROWS = 10_000
 
@@ -128,6 +141,8 @@ def assess_clean(case: StageInput) -> Findings:
         _by_class(model, test, alert, predicted),
         binary_metrics(test.attack, alert, score),
     )
+    metrics |= error_rates(test.attack, alert)
+    metrics |= score_intervals(test.attack, alert, case.rng("intervals"))
     if predicted is not None:
         seen = np.union1d(test.class_index, predicted)
         metrics["macro_f1"] = float(np.mean(np.array(classes.f1)[seen]))
@@ -145,4 +160,7 @@ def assess_clean(case: StageInput) -> Findings:
     )
     notes = [*(facts.notes or ()), *verdicts.caveats(case.test.attack)]
     (findings := Findings(details=details, notes=notes)).add(metrics)
+    if case.is_paired:
+        outcomes = {"attack": test.attack, "rows": test.count, "wrong": alert != test.attack}
+        findings.tables[OUTCOMES] = pl.DataFrame(outcomes)
     return findings

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hedgerow.auditing.timeline import LaterFlows, Traffic
 from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import Split, TrainingRoles
@@ -43,9 +44,15 @@ class StageInput:
     split: Split
     effort: Effort
     job_on: Callable[[TrainingRoles], Job]  # the same job, on other rows
+    traffic: Traffic
     device_column: str | None = None  # names the sender, and is carried in the frames
     shortcuts: Sequence[str] = ()  # features that nearly give the label
     refit: Callable[[Job], Model] | None = None  # None for a model that came already fitted
+    fits_slowly: bool = False  # so it is not refitted for other traffic
+    hardened: Callable[[Job], Model] | None = None  # builds the user's estimator, hardened
+    # Where the test flows were drawn at random: all of the flows, and those that came later.
+    later: tuple[Rows, LaterFlows] | None = None
+    is_paired: bool = False  # detectors are compared flow by flow
 
     @property
     def test(self) -> Rows:

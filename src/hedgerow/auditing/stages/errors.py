@@ -7,6 +7,11 @@ from hedgerow.auditing.stages.attribution import Contribution, latent_shap, late
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.flows.rows import Rows
 
+METRICS = tuple(
+    f"{error}_{figure}"
+    for error in ("fp", "fn")
+    for figure in ("total", "mean_score", "mean_margin")
+)
 _SHOWN = 8
 
 

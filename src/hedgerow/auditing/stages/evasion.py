@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import polars as pl
 
 from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.evasion_examples import Evasion, cheapest_examples
-from hedgerow.auditing.stages.metrics import wilson_interval
-from hedgerow.core.arrays import Floats
+from hedgerow.auditing.stages.evasion_examples import Evasion, cheapest_examples, evading_flows
+from hedgerow.auditing.stages.metrics import wilson_interval, with_intervals
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.profile import ACTIONS
 from hedgerow.threat.attacks.registry import ATTACKS
@@ -17,8 +18,15 @@ from hedgerow.threat.certifier import CertifiableHead
 from hedgerow.threat.cheapest import single_actions
 from hedgerow.threat.cohort import Cohort
 from hedgerow.threat.cohorts import cohort_of
+from hedgerow.threat.guarantee import policies_to_prove
 from hedgerow.threat.oracle import MAX_QUERIES, Oracle, Target
 
+STILL_CAUGHT, EVADING_FLOWS = "still-caught", "evading-flows"
+METRICS = (
+    *with_intervals("recall", "recall_proved"),
+    *("asr", "asr_paper", "asr_upper", "asr_sampling_low", "asr_sampling_high"),
+    *("queries", "rejected"),
+)
 _TRIED_ALONE = 300
 _BENIGN_DONORS = 2_000
 _QUERY_STEPS = (1, 2, 4, 8, 16, 32, 64, MAX_QUERIES)
@@ -45,14 +53,22 @@ class EvasionDetails(Details):
     policies: dict[str, PolicyEvasions]
 
 
-def _rates(result: BudgetResult, recall: float) -> dict[str, float]:
+def _caught(name: str, lost: Bools, detected: Bools) -> dict[str, float]:
+    """The share of all attacks that is detected and not `lost`, with a cautious interval."""
+    shares = [(float(part.mean()), len(part)) for part in (detected, ~lost)]
+    first, second = ((share, *wilson_interval(share, size)) for share, size in shares)
+    return dict(zip(with_intervals(name), np.multiply(first, second), strict=True))
+
+
+def _rates(result: BudgetResult, detected: Bools) -> dict[str, float]:
     asr = float(result.evaded.mean())
     low, high = wilson_interval(asr, len(result.evaded))
-    rates = {"asr_paper": float(result.by_paper.mean()), "asr": asr, "recall": recall * (1 - asr)}
+    rates = {"asr_paper": float(result.by_paper.mean()), "asr": asr}
+    rates |= _caught("recall", result.evaded, detected)
     rates |= {"asr_sampling_low": low, "asr_sampling_high": high}
     if result.safe is not None:
-        upper = float((~result.safe).mean())
-        rates |= {"asr_upper": upper, "recall_proved": recall * (1 - upper)}
+        rates["asr_upper"] = float((~result.safe).mean())
+        rates |= _caught("recall_proved", ~result.safe, detected)
     return rates | {"queries": result.queries, "rejected": result.rejected}
 
 
@@ -123,18 +139,37 @@ def _warnings(name: str, found: Bracket) -> list[str]:
     return notes
 
 
+def _order_of_attack(case: StageInput, detected: Bools) -> Ints:
+    """Attacks in random order, up to the last that is attacked. Paired detectors share it."""
+    pool = np.arange(len(detected)) if case.is_paired else np.flatnonzero(detected)
+    order = case.rng("cohort").permutation(pool)
+    return order[detected[order].cumsum() <= case.effort.attacked_rows]
+
+
+def _still_caught(detected: Bools, brackets: Sequence[tuple[Cohort, Bracket]]) -> pl.DataFrame:
+    """For the attacks in that order. Those that were `detected` are the cohort."""
+    deciding = [one.name for one in policies_to_prove([cohort.policy for cohort, _ in brackets])]
+    caught = detected.copy()
+    for cohort, found in brackets:
+        if cohort.policy.name in deciding or not deciding:
+            caught[detected] &= ~found.results[-1].evaded
+    return pl.DataFrame({"wrong": ~caught})
+
+
 def assess_evasion(case: StageInput) -> Findings:
     model, findings = case.model, Findings()
     if not case.job.policies:
         return findings
     attacks = case.test.take(case.test.attack)
-    eligible = attacks.take(model.judge(attacks.frame).alert)
-    flows = case.sample(eligible, case.effort.attacked_rows, "cohort")
+    detected = model.judge(attacks.frame).alert
+    order = _order_of_attack(case, detected)
+    flows = attacks.take(order[detected[order]])
     findings.details = details = EvasionDetails(
-        attacks=len(attacks), eligible=len(eligible), attacked=len(flows), policies={}
+        attacks=len(attacks), eligible=int(detected.sum()), attacked=len(flows), policies={}
     )
     if not len(flows):
         findings.notes.append("It detects no test attack, so there was nothing to evade.")
+        findings.tables[STILL_CAUGHT] = _still_caught(detected[order], [])
         return findings
     fit = case.job.roles.fit
     donors = case.sample(fit.take(~fit.attack), _BENIGN_DONORS, "donors").frame
@@ -163,7 +198,7 @@ def assess_evasion(case: StageInput) -> Findings:
         )
         earlier.append((cohort, found))
         for result in found.results:
-            findings.add(_rates(result, len(eligible) / len(attacks)), policy.name, result.budget)
+            findings.add(_rates(result, detected), policy.name, result.budget)
         details.policies[policy.name] = PolicyEvasions(
             valid=int(found.results[-1].evaded.sum()),
             examples=cheapest_examples(cohort, model, found, flows),
@@ -171,4 +206,7 @@ def assess_evasion(case: StageInput) -> Findings:
             enough_alone=_enough_alone(case, cohort, found, benign) or None,
         )
         findings.notes += _warnings(policy.name, found) if policy.is_provable else []
+    findings.tables[STILL_CAUGHT] = _still_caught(detected[order], earlier)
+    tables = [evading_flows(cohort, model, found, flows, case.job) for cohort, found in earlier]
+    findings.tables[EVADING_FLOWS] = pl.concat(tables, how="vertical_relaxed")
     return findings

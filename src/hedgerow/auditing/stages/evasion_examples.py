@@ -1,10 +1,13 @@
-"""The evasions that a report shows: the cheapest found, and which single action is enough."""
+"""The evasions that an audit shows: the cheapest found, and a table of them all."""
+
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from hedgerow.auditing.findings import ClassName, Details
 from hedgerow.core.arrays import Floats, Ints
+from hedgerow.detectors.job import Job
 from hedgerow.flows.rows import Rows
 from hedgerow.threat.bracket import Bracket
 from hedgerow.threat.cheapest import smallest_changes
@@ -66,3 +69,31 @@ def cheapest_examples(cohort: Cohort, target: Target, found: Bracket, flows: Row
         )
         for index, row in enumerate(rows)
     ]
+
+
+def evading_flows(
+    cohort: Cohort, target: Target, found: Bracket, flows: Rows, job: Job
+) -> pl.DataFrame:
+    """Every evasion that was found under one policy, each column beside its original."""
+    rows = np.flatnonzero(found.results[-1].evaded)
+    before, values = cohort.frame[rows], found.values[rows]
+    after = cohort.flows(rows, values) if len(rows) else before
+    changes = map(partial(change_in_words, cohort.policy), cohort.original[rows], values)
+    sides = {"original": before, "evading": after}
+    return pl.DataFrame(
+        [
+            pl.Series("seed", np.full(len(rows), job.seed)),
+            pl.Series("policy", [cohort.policy.name] * len(rows), pl.String),
+            pl.Series("class", flows.classes.names).gather(flows.class_index[rows]),
+            pl.Series("change", list(changes), pl.String),
+            *(
+                pl.Series(name, target.judge(frame).score if len(rows) else [], pl.Float64)
+                for name, frame in (("score_before", before), ("score_after", after))
+            ),
+            *(
+                frame[name].alias(f"{side}.{name}")
+                for name in job.columns
+                for side, frame in sides.items()
+            ),
+        ]
+    )

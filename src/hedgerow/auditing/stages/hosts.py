@@ -11,6 +11,7 @@ from hedgerow.threat.layout import Layout
 _OTHER_HOSTS = 3  # the commonest training values that are tried
 _NEARBY_TTLS = (63.0, 127.0, 254.0)  # Linux, Windows and network gear, one hop away
 _RATES = ("fpr", "fnr")
+METRICS = tuple(f"{rate}_{whose}_hosts" for rate in _RATES for whose in ("own", "other"))
 
 
 class HostDetails(Details):

@@ -7,6 +7,7 @@ import numpy as np
 from hedgerow.core.arrays import Bools, Floats, Ints
 
 ECE_BINS = 10
+_RESAMPLES = 1_000
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -17,7 +18,10 @@ def decision_metrics(
     attack: Bools, alert: Bools, weight: Floats | Ints | None = None
 ) -> dict[str, float | None]:
     """All from one count of the four outcomes, as the noise stage asks for hundreds."""
-    tn, fp, fn, tp = map(float, np.bincount(2 * attack + alert, weight, minlength=4))
+    return _from_outcomes(*map(float, np.bincount(2 * attack + alert, weight, minlength=4)))
+
+
+def _from_outcomes(tn: float, fp: float, fn: float, tp: float) -> dict[str, float | None]:
     recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
     spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
     return {
@@ -59,9 +63,44 @@ def binary_metrics(
     }
 
 
-def wilson_interval(share: float, size: int) -> tuple[float, float]:
+def wilson_interval(share: float, size: float) -> tuple[float, float]:
     """The 95% sampling interval of a share of `size` flows."""
     pull = 1.96**2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return (centre - half if share > 0 else 0.0), (centre + half if share < 1 else 1.0)
+
+
+def with_intervals(*names: str) -> tuple[str, ...]:
+    """These metrics, and the two ends of each one's 95% interval."""
+    return tuple(name + end for name in names for end in ("", "_low", "_high"))
+
+
+def _independent_rows(count: Ints) -> float:
+    """Kish's effective sample size: a flow's repeats are not new evidence."""
+    return float(count.sum() ** 2 / np.square(count, dtype=float).sum())
+
+
+def error_rates(
+    attack: Bools, alert: Bools, suffix: str = "", count: Ints | None = None
+) -> dict[str, float]:
+    """`fpr` and `fnr` with their intervals, each where there are flows to measure it on."""
+    count, found = np.ones(len(attack), int) if count is None else count, dict[str, float]()
+    for name, side in (("fpr", ~attack), ("fnr", attack)):
+        if side.any():
+            share = float(np.average(alert[side] != attack[side], weights=count[side]))
+            ends = wilson_interval(share, _independent_rows(count[side]))
+            found |= dict(zip(with_intervals(name + suffix), (share, *ends), strict=True))
+    return found
+
+
+def score_intervals(attack: Bools, alert: Bools, rng: np.random.Generator) -> dict[str, float]:
+    """Of F1 and MCC, by resampling the four outcomes."""
+    outcomes = np.bincount(2 * attack + alert, minlength=4)
+    draws = rng.multinomial(len(attack), outcomes / len(attack), _RESAMPLES)
+    resampled = [_from_outcomes(*draw) for draw in draws.astype(float).tolist()]
+    return {
+        name + end: float(np.quantile([one[name] or 0.0 for one in resampled], level))
+        for name in ("f1", "mcc")
+        for end, level in (("_low", 0.025), ("_high", 0.975))
+    }

@@ -10,7 +10,7 @@ from hedgerow.threat.cohorts import cohort_of
 from hedgerow.threat.policy import Policy
 
 SIGMAS = (0.0, 0.2, 0.5, 1.0)
-_REPORTED = ("f1", "fpr", "fnr", "mcc")
+METRICS = ("f1", "fpr", "fnr", "mcc")
 
 
 def has_noise(policy: Policy) -> bool:
@@ -30,7 +30,7 @@ def assess_noise(case: StageInput) -> Findings:
     clean = decision_metrics(rows.attack, model.judge(rows.frame).alert)
     for policy in filter(has_noise, case.job.policies):
         cohort, rng = cohort_of(policy, rows.frame), case.rng("noise", policy.name)
-        findings.add({name: clean[name] for name in _REPORTED}, policy.name, SIGMAS[0])
+        findings.add({name: clean[name] for name in METRICS}, policy.name, SIGMAS[0])
         for sigma in SIGMAS[1:]:
             runs = [
                 decision_metrics(rows.attack, model.judge(cohort.noisy(sigma, rng)).alert)
@@ -38,7 +38,7 @@ def assess_noise(case: StageInput) -> Findings:
             ]
             means = {
                 name: float(np.mean([run[name] or 0.0 for run in runs]))
-                for name in _REPORTED
+                for name in METRICS
                 if clean[name] is not None
             }
             findings.add(means, policy.name, sigma)

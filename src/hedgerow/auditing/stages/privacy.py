@@ -16,6 +16,11 @@ EPSILONS = (0.5, 1.0, 2.0, 4.0, 8.0)
 # Rows that an observer with the encoder runs it on, and victims, for each of the effort's
 # explained rows. They shrink with it in a quick audit.
 _ENCODED_FOR_EACH, _VICTIMS_FOR_EACH = 15, 5
+METRICS = tuple(
+    figure + side
+    for figure in ("reconstruction_r2", "device_accuracy")
+    for side in ("", "_floor", "_ceiling")
+)
 
 
 class TradeOff(StrictModel):

@@ -4,15 +4,35 @@ from dataclasses import replace
 
 from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.metrics import decision_metrics
+from hedgerow.auditing.stages.metrics import decision_metrics, error_rates, with_intervals
+from hedgerow.auditing.timeline import Traffic
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.job import Job
 
-_REPORTED = ("f1", "mcc", "fpr", "fnr")
+SHORTCUT_METRICS = ("f1", "mcc", "fpr", "fnr")
+_DAILY = ("alerts_per_day", "false_alerts_per_day", "precision_at_attack_rate")
+ROW_METRICS = (
+    *with_intervals("fpr_rows", "fnr_rows", *_DAILY),
+    *("f1_rows", "mcc_rows", "recall_proved_rows"),
+)
+
+
+def _daily_cost(traffic: Traffic, rates: dict[str, float]) -> dict[str, float]:
+    if not {"fpr_rows", "fnr_rows"} <= rates.keys():
+        return {}
+    cost = {}
+    for end, other in (("", ""), ("_low", "_high"), ("_high", "_low")):
+        fpr, recall = rates[f"fpr_rows{end}"], 1 - rates[f"fnr_rows{other}"]
+        cost[f"alerts_per_day{end}"] = traffic.alerts(fpr, recall)
+        cost[f"false_alerts_per_day{end}"] = traffic.false_alerts(fpr)
+        cost[f"precision_at_attack_rate{end}"] = traffic.precision(
+            rates[f"fpr_rows{other}"], recall
+        )
+    return cost
 
 
 def assess_all_rows(case: StageInput) -> Findings:
-    """The clean decisions with every duplicate counted."""
+    """The clean decisions with every duplicate counted, and what they cost in a day."""
     model, roles, rows = case.model, case.split.rows_training, case.split.rows_test
     if case.refit and roles:
         model = case.refit(
@@ -23,8 +43,11 @@ def assess_all_rows(case: StageInput) -> Findings:
         )
     verdicts, labelled, findings = model.judge(rows.frame), rows.labelled, Findings()
     attack, count = rows.attack[labelled], rows.count[labelled]
-    rates = decision_metrics(attack, verdicts.alert[labelled], count)
-    findings.add({f"{name}_rows": rates[name] for name in _REPORTED})
+    scores = decision_metrics(attack, verdicts.alert[labelled], count)
+    rates = error_rates(attack, verdicts.alert[labelled], "_rows", count)
+    findings.add({"f1_rows": scores["f1"], "mcc_rows": scores["mcc"]} | rates)
+    if not model.is_sequential:  # its alerts are grouped into incidents
+        findings.add(_daily_cost(case.traffic, rates))
     if verdicts.proved is not None:
         proved = decision_metrics(attack, verdicts.proved[labelled], count)
         findings.add({"recall_proved_rows": proved["recall"]})
@@ -45,5 +68,5 @@ def assess_shortcut(case: StageInput) -> Findings | None:
     except InputError as error:
         return Findings(notes=[f"It cannot be refitted without the flagged columns. {error}"])
     rates = decision_metrics(case.test.attack, model.judge(case.test.frame).alert)
-    (findings := Findings()).add({name: rates[name] for name in _REPORTED})
+    (findings := Findings()).add({name: rates[name] for name in SHORTCUT_METRICS})
     return findings

@@ -9,8 +9,11 @@ from hedgerow.auditing.stages import (
     clean,
     errors,
     evasion,
+    hardening,
     hosts,
     noise,
+    operating,
+    other_traffic,
     privacy,
     refits,
 )
@@ -21,21 +24,54 @@ from hedgerow.auditing.stages.contract import StageInput
 class Stage:
     assess: Callable[[StageInput], Findings | None]  # None leaves the stage out of the results
     details: type[Details] = Details
+    metrics: tuple[str, ...] | None = None  # all that it can give, so that rules can be checked
     cost: float = 0.5  # its rough share of an audit's time, for the progress bar
     keeps_order: bool = False  # it judges all the test flows in order, as sequential models need
     recorded_as: str | None = None  # its metrics go under this other stage
+    first_seed_only: bool = False
 
 
 STAGES = {
-    "clean": Stage(clean.assess_clean, clean.CleanDetails, keeps_order=True),
-    "rows": Stage(refits.assess_all_rows, cost=2.0, keeps_order=True, recorded_as="clean"),
-    "privacy": Stage(privacy.assess_privacy, privacy.PrivacyDetails),
-    "errors": Stage(errors.assess_errors, errors.HardCaseDetails),
-    "attribution": Stage(attribution.assess_attribution, attribution.AttributionDetails),
-    "noise": Stage(noise.assess_noise, noise.NoiseDetails, cost=1.5),
-    "evasion": Stage(evasion.assess_evasion, evasion.EvasionDetails, cost=8.0),
-    "hosts": Stage(hosts.assess_hosts, hosts.HostDetails),
-    "shortcut": Stage(refits.assess_shortcut),
+    "clean": Stage(clean.assess_clean, clean.CleanDetails, clean.METRICS, keeps_order=True),
+    "rows": Stage(
+        refits.assess_all_rows,
+        metrics=refits.ROW_METRICS,
+        cost=2.0,
+        keeps_order=True,
+        recorded_as="clean",
+    ),
+    "operating": Stage(
+        operating.assess_operating_points, operating.OperatingDetails, operating.METRICS
+    ),
+    "unfamiliar": Stage(
+        other_traffic.assess_unfamiliar,
+        other_traffic.UnfamiliarDetails,
+        other_traffic.UNFAMILIAR_METRICS,
+    ),
+    "later": Stage(
+        other_traffic.assess_later, other_traffic.LaterDetails, other_traffic.LATER_METRICS
+    ),
+    "unseen": Stage(
+        other_traffic.assess_unseen,
+        other_traffic.UnseenDetails,
+        other_traffic.UNSEEN_METRICS,
+        cost=2.0,
+        first_seed_only=True,
+    ),
+    "privacy": Stage(privacy.assess_privacy, privacy.PrivacyDetails, privacy.METRICS),
+    "errors": Stage(errors.assess_errors, errors.HardCaseDetails, errors.METRICS),
+    "attribution": Stage(
+        attribution.assess_attribution, attribution.AttributionDetails, attribution.METRICS
+    ),
+    "noise": Stage(noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5),
+    "evasion": Stage(evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0),
+    "hardening": Stage(
+        hardening.assess_hardening, hardening.HardeningDetails, (), first_seed_only=True
+    ),
+    "hosts": Stage(hosts.assess_hosts, hosts.HostDetails, hosts.METRICS),
+    "shortcut": Stage(
+        refits.assess_shortcut, metrics=refits.SHORTCUT_METRICS, first_seed_only=True
+    ),
 }
 
 

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 from hedgerow.core.quantities import number
 from hedgerow.report.cells import Cell, Number, Table, View
-from hedgerow.report.tables import performance, privacy, stress
+from hedgerow.report.tables import decision, performance, privacy, stress
 
-_LAID_OUT = ("clean", "noise", "evasion", "attribution", "errors", "shortcut", "privacy", "hosts")
+_LAID_OUT = (
+    *("clean", "operating", "unfamiliar", "later", "unseen", "shortcut", "hosts"),
+    *("noise", "evasion", "attribution", "errors", "privacy"),
+)
 
 
 def _other_stage_tables(view: View) -> Iterator[Table]:
     """A stage that has no section of its own gets a plain table of its metrics."""
     summary = [row for row in view.results.summary if row.stage not in _LAID_OUT]
-    for index, stage in enumerate(dict.fromkeys(row.stage for row in summary), 1):
+    for stage in dict.fromkeys(row.stage for row in summary):
         rows: list[list[Cell]] = [
             [
                 row.detector,
@@ -25,12 +28,13 @@ def _other_stage_tables(view: View) -> Iterator[Table]:
             if row.stage == stage
         ]
         headings = ["Detector", "Metric", "Policy", "Level", "Mean"]
-        yield Table(f"stage-{index}", stage, "Means over the seeds.", headings, rows)
+        yield Table(view.key("stage", stage), stage, "Means over the seeds.", headings, rows)
 
 
 def all_tables(view: View) -> dict[str, Table]:
     """Those that have rows, by key."""
     tables = [
+        *decision.decision_tables(view),
         performance.partition_table(view),
         performance.cost_table(view),
         performance.shortcut_table(view),
@@ -41,12 +45,13 @@ def all_tables(view: View) -> dict[str, Table]:
         stress.coverage_table(view),
         stress.still_caught_table(view),
         stress.single_action_table(view),
+        stress.example_table(view),
         stress.host_table(view),
         *privacy.privacy_tables(view),
         *_other_stage_tables(view),
     ]
-    for index, policy in enumerate(view.policies, 1):
+    for policy in view.policies:
         if policy.noise:
-            tables.append(stress.noise_table(view, index, policy))
-        tables.append(stress.evasion_table(view, index, policy))
+            tables.append(stress.noise_table(view, policy))
+        tables.append(stress.evasion_table(view, policy))
     return {table.key: table for table in tables if table.rows}

@@ -230,7 +230,7 @@ def class_tables(view: View) -> Iterator[Table]:
             if flows
         ]
         yield Table(
-            f"classes-{view.names.index(name) + 1}",
+            view.key("classes", name),
             f"By class: {name}",
             "First seed."
             + (" A second model predicts the class." if found.by_second_model else ""),

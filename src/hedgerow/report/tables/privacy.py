@@ -39,7 +39,7 @@ def privacy_tables(view: View) -> Iterator[Table]:
     for name, details in found.items():
         columns = sorted(details.columns, key=lambda one: -one.r2)
         yield Table(
-            f"privacy-columns-{view.names.index(name) + 1}",
+            view.key("privacy-columns", name),
             f"By column: {name}",
             "First seed, most exposed first.",
             ["Column", "R²", "Floor", "Ceiling", "Strongest learner"],

@@ -52,7 +52,7 @@ def policy_tables(view: View) -> Iterator[Table]:
     )
 
 
-def noise_table(view: View, index: int, policy: PolicyFacts) -> Table:
+def noise_table(view: View, policy: PolicyFacts) -> Table:
     levels, name = [one.level for one in policy.noise], policy.name
     cells: list[tuple[str, str, Shown, float]] = [
         (f"F1, σ = {level}", "f1", decimals, level) for level in levels
@@ -62,7 +62,7 @@ def noise_table(view: View, index: int, policy: PolicyFacts) -> Table:
         for title, metric, shown in (FPR, FNR)
     ]
     return Table(
-        f"4-noise-{index}",
+        view.key("4-noise", name),
         f"Table 4. F1 under noise: {name}",
         "Relative noise: a factor of exp(σ) is typical."
         if policy.relative
@@ -119,7 +119,7 @@ def coverage_table(view: View) -> Table:
     )
 
 
-def evasion_table(view: View, index: int, policy: PolicyFacts) -> Table:
+def evasion_table(view: View, policy: PolicyFacts) -> Table:
     name, budgets = policy.name, policy.budgets[1:]
     rows: list[list[Cell]] = []
     for one in view.having("evasion"):
@@ -140,7 +140,7 @@ def evasion_table(view: View, index: int, policy: PolicyFacts) -> Table:
         else f"{policy.about} Share of detected attacks that evade. No proof covers this."
     )
     return Table(
-        f"5b-evasion-{index}",
+        view.key("5b-evasion", name),
         f"Table 5(b). Conditional attack success: {name}",
         caption,
         ["Detector", "Attack", *(b.name for b in budgets)],
@@ -153,29 +153,54 @@ def still_caught_table(view: View) -> Table:
     for name in view.having("evasion"):
         for policy in view.policies:
             at = (policy.name, policy.budgets[-1].level)
-            low, high, *caught = (
-                view.number(name, "evasion", metric, percent, at)
-                for metric in ("asr_sampling_low", "asr_sampling_high", "recall", "recall_proved")
+            evaded, low, high, bound = (
+                view.lookup.mean(name, "evasion", metric, *at)
+                for metric in ("asr", "asr_sampling_low", "asr_sampling_high", "asr_upper")
+            )
+            interval = None if low is None or high is None else (low, high)
+            caught = (
+                view.number(name, "evasion", m, percent, at) for m in ("recall", "recall_proved")
             )
             noisy = view.number(name, "noise", "fpr", percent, (at[0], SIGMAS[-1]))
-            price = [view.number(name, "clean", metric) for metric in ("f1", "f1_rows")]
-            rows.append([name, at[0], *caught, f"{low} to {high}", *price, noisy])
+            evading = Number(evaded, percent, interval=interval)
+            rows.append([name, at[0], evading, Number(bound, percent), *caught, noisy])
     return Table(
         "still-caught",
-        "Attacks still caught, and the price",
-        "At each policy's largest budget, as a share of all test attacks. The interval is the "
-        "95% sampling interval of the share evaded. Table 3(b) lists what proofs assume fixed.",
+        "Against a sender who evades",
+        "A policy says what the sender may change, and each is at its largest budget. The share "
+        "that evades is of the attacks that it detects, with a 95% interval. The shares caught "
+        "are of all test attacks.",
         [
             "Detector",
             "Policy",
+            "Evade",
+            "At most",
             "Still caught",
-            "Proved",
-            "Evaded, interval",
-            "Clean F1",
-            "F1, all rows",
-            "FPR under noise",
+            "At least",
+            "False alarms under noise",
         ],
         rows,
+    )
+
+
+def example_table(view: View) -> Table:
+    return Table(
+        "cheapest-evasions",
+        "The cheapest evasions found",
+        "Test attacks of the first seed. Each was rechecked against the policy and the detector.",
+        ["Detector", "Policy", "Attack", "What the sender does", "Score before", "Score after"],
+        [
+            [
+                name,
+                policy,
+                one.class_name,
+                one.change,
+                *map(Number, (one.score_before, one.score_after)),
+            ]
+            for name, details in view.each(EvasionDetails).items()
+            for policy, found in details.policies.items()
+            for one in found.examples
+        ],
     )
 
 

@@ -1,0 +1,86 @@
+"""One detector's figures, as the verdict reads them: means over the seeds, and the worst test."""
+
+from hedgerow.auditing.facts import deciding_policies
+from hedgerow.auditing.results import DetectorFacts, Estimate, OwnDetails, Results
+from hedgerow.auditing.stages.metrics import with_intervals
+from hedgerow.auditing.stages.other_traffic import LaterDetails, UnfamiliarDetails
+from hedgerow.auditing.summary import Lookup
+
+FEWEST_FLOWS = 30  # of a label, for a rate to be relied on
+# Each test's stage, the ending of its metrics, and its name in a sentence.
+TESTS = {
+    "distinct": ("clean", "", "the test flows"),
+    "rows": ("clean", "_rows", "all test rows, with repeats counted"),
+    "unfamiliar": ("unfamiliar", "_unfamiliar", "flows unlike any in training"),
+    "later": ("later", "_later", "later traffic"),
+}
+
+
+def where(estimate: Estimate) -> str:
+    return TESTS[estimate.test][2]
+
+
+def complement(estimate: Estimate) -> Estimate:
+    return Estimate(
+        value=1 - estimate.value, low=1 - estimate.high, high=1 - estimate.low, test=estimate.test
+    )
+
+
+class DetectorFigures:
+    def __init__(self, detector: DetectorFacts, results: Results, lookup: Lookup) -> None:
+        self.facts, self.name, self.results, self.lookup = detector, detector.name, results, lookup
+        self.runs, self.policies = results.runs_of(self.name), deciding_policies(results.policies)
+
+    def clean(self, metric: str) -> float | None:
+        return self.lookup.mean(self.name, "clean", metric)
+
+    def details(self, kind: type[OwnDetails]) -> OwnDetails | None:
+        """From the first seed."""
+        return self.runs[0].details(kind)
+
+    def estimate(
+        self, stage: str, metric: str, test: str, at: tuple[str, float] | tuple[()] = ()
+    ) -> Estimate | None:
+        value, low, high = (
+            self.lookup.mean(self.name, stage, name, *at) for name in with_intervals(metric)
+        )
+        if value is None or low is None or high is None:
+            return None
+        return Estimate(value=value, low=low, high=high, test=test)
+
+    def error_rates(self, rate: str) -> dict[str, Estimate]:
+        """`fpr` or `fnr` on each test, but for a harder one with too few flows to go by."""
+        harder = {
+            "unfamiliar": self.details(UnfamiliarDetails),
+            "later": self.details(LaterDetails),
+        }
+        too_small = {
+            test
+            for test, one in harder.items()
+            if one and (one.flows.benign if rate == "fpr" else one.flows.attack) < FEWEST_FLOWS
+        }
+        return {
+            test: found
+            for test, (stage, ending, _) in TESTS.items()
+            if test not in too_small and (found := self.estimate(stage, rate + ending, test))
+        }
+
+    def worst_rate(self, rate: str) -> Estimate | None:
+        return max(self.error_rates(rate).values(), key=lambda one: one.value, default=None)
+
+    def under_evasion(self, metric: str, *, highest: bool) -> tuple[str | None, float | None]:
+        """The worst policy at its largest budget, and its value. Unknown if any policy lacks it."""
+        known = {
+            one.name: value
+            for one in self.policies
+            for at in [(one.name, one.budgets[-1].level)]
+            if (value := self.lookup.mean(self.name, "evasion", metric, *at)) is not None
+        }
+        if not known or len(known) < len(self.policies):
+            return None, None
+        return (max if highest else min)(known.items(), key=lambda pair: pair[1])
+
+    def caught_under_evasion(self, metric: str) -> Estimate | None:
+        name = self.under_evasion(metric, highest=False)[0]
+        worst = [(one.name, one.budgets[-1].level) for one in self.policies if one.name == name]
+        return self.estimate("evasion", metric, "distinct", worst[0]) if worst else None

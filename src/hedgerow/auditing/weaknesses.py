@@ -1,0 +1,169 @@
+"""Each detector's main weakness in plain words, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hedgerow.auditing import advice
+from hedgerow.auditing.figures import DetectorFigures, where
+from hedgerow.auditing.results import Fitness
+from hedgerow.auditing.stages.evasion import EvasionDetails
+from hedgerow.auditing.stages.hosts import HostDetails
+from hedgerow.core.options import option
+from hedgerow.core.quantities import number, percent
+from hedgerow.threat.wording import ACTION_NAMES
+
+GUESSING_BELOW = 0.2  # MCC
+_NEGLIGIBLE = 0.02
+_COSTLY_PROOF = 0.1  # MCC given up against the same detector without a proof
+
+
+class Weakness(NamedTuple):
+    severity: float  # roughly the share of the detector's use that it takes away
+    finding: str
+    action: str
+
+
+class _DetectorReview:
+    def __init__(self, figures: DetectorFigures, fitness: Fitness) -> None:
+        self.figures, self.fitness, self.clean = figures, fitness, figures.clean
+        self.name, self.twin, self.runs = figures.name, figures.facts.unproved_twin, figures.runs
+        self.results, self.lookup = figures.results, figures.lookup
+
+    def _evasion(self) -> Iterator[Weakness]:
+        policy, asr = self.figures.under_evasion("asr", highest=True)
+        if policy and asr:
+            evasions = [
+                found.policies[policy]
+                for run in self.runs
+                if (found := run.details(EvasionDetails)) and policy in found.policies
+            ]
+            changes = [example.change for one in evasions for example in one.examples]
+            example = f" For one of them it is enough to {changes[0]}." if changes else ""
+            action, share = next(
+                (pair for one in evasions for pair in (one.enough_alone or {}).items()), ("", 0)
+            )
+            if share:
+                alone = ACTION_NAMES[action].capitalize()
+                example = f" {alone} alone gets {percent(share)} past.{example}"
+            yield Weakness(
+                asr,
+                f"Under the {policy} policy, {percent(asr)} of the attacks that it detects can "
+                f"evade it.{example}",
+                advice.against_evasion(self.figures),
+            )
+
+    def _splitting(self) -> Iterator[Weakness]:
+        for policy in (one for one in self.results.policies if not one.provable):
+            most = policy.budgets[-1]
+            if asr := self.lookup.mean(self.name, "evasion", "asr", policy.name, most.level):
+                yield Weakness(
+                    asr / 2,  # not every attack still works in pieces
+                    f"Cutting a flow into up to {most.name} gets {percent(asr)} of the attacks "
+                    "that it detects past it. No proof covers that.",
+                    "Pair it with a detector that follows each device over time, such as novelty.",
+                )
+
+    def _noise(self) -> Iterator[Weakness]:
+        for policy in (one for one in self.results.policies if one.noise):
+            before, after = (
+                self.lookup.mean(self.name, "noise", "fpr", policy.name, policy.noise[index].level)
+                for index in (0, -1)
+            )
+            if before is not None and after is not None and after > 1.5 * before:
+                yield Weakness(
+                    2 * (after - before),
+                    f"Noise in the {policy.name} columns raises its false alarms from "
+                    f"{percent(before)} to {percent(after)} of benign flows.",
+                    "Train on traffic from bad-link days too, and recheck the threshold when "
+                    "links change.",
+                )
+
+    def _hosts(self) -> Iterator[Weakness]:
+        named = next(
+            (found.columns for run in self.runs if (found := run.details(HostDetails))), []
+        )
+        for rate, words in (("fpr", "false alarms"), ("fnr", "misses")):
+            own, other = (
+                self.lookup.mean(self.name, "hosts", f"{rate}_{whose}_hosts")
+                for whose in ("own", "other")
+            )
+            if own is not None and other is not None:
+                yield Weakness(
+                    other - own,
+                    f"It leans on columns that name this capture's hosts ({', '.join(named)}). "
+                    f"With other hosts its {words} rise from {percent(own)} to {percent(other)}.",
+                    "Train it again with those columns ignored.",
+                )
+
+    def _leakage(self) -> Iterator[Weakness]:
+        leak, floor = (
+            self.lookup.mean(self.name, "privacy", metric)
+            for metric in ("reconstruction_r2", "reconstruction_r2_floor")
+        )
+        if leak is not None and floor is not None:
+            yield Weakness(
+                leak - floor,
+                f"Its code gives the flow back with R² {leak:.2f}; the class alone gives "
+                f"{floor:.2f}.",
+                "Do not share its codes. Use private.",
+            )
+
+    def weaknesses(self) -> Iterator[Weakness]:
+        mcc, fnr = (self.clean(metric) or 0.0 for metric in ("mcc", "fnr"))
+        unproved = self.lookup.mean(self.twin, "clean", "mcc") if self.twin else None
+        if unproved and unproved - mcc > _COSTLY_PROOF:
+            yield Weakness(
+                11,
+                f"Its policies leave it too little to learn from: MCC {mcc:.2f}, against "
+                f"{self.twin}'s {unproved:.2f}.",
+                "Declare any column of unknown meaning, and collect what a sender cannot undo: "
+                "the service, and the payload of the answer.",
+            )
+        if mcc < GUESSING_BELOW and self.clean("fnr") is not None:
+            yield Weakness(
+                10, f"It is little better than guessing (MCC {mcc:.2f}).", "Do not deploy it."
+            )
+        if alarms := self.fitness.false_alarms:
+            yield Weakness(
+                4 * alarms.value,
+                f"It raises {number(round(1e4 * alarms.value))} false alarms for every 10,000 "
+                f"benign flows, on {where(alarms)}.",
+                advice.against_false_alarms(self.figures, self.fitness),
+            )
+        for missed in self.figures.error_rates("fnr").values():
+            if missed.test != "rows":
+                yield Weakness(
+                    2 * missed.value,
+                    f"It misses {percent(missed.value)} of attacks, on {where(missed)}.",
+                    advice.against_misses(self.figures),
+                )
+        if (rows := self.clean("fnr_rows") or 0.0) > 2 * fnr:
+            yield Weakness(
+                2 * rows,
+                f"With duplicates counted it misses {percent(rows)} of attack rows: a few common "
+                "flows get past it.",
+                "Pair it with a detector that catches those flows, as layered does.",
+            )
+        if (without := self.lookup.mean(self.name, "shortcut", "mcc")) is not None:
+            yield Weakness(
+                mcc - without,
+                "It leans on columns that nearly give the label: without them MCC falls from "
+                f"{mcc:.2f} to {without:.2f}.",
+                "Check whether those columns are artefacts of the capture.",
+            )
+        yield from self._leakage()
+        yield from self._evasion()
+        yield from self._splitting()
+        yield from self._hosts()
+        yield from self._noise()
+
+
+def main_weakness(figures: DetectorFigures, fitness: Fitness) -> Weakness:
+    main = max(_DetectorReview(figures, fitness).weaknesses())
+    if main.severity >= _NEGLIGIBLE:
+        return main
+    return Weakness(
+        0,
+        "None stood out in the stages that were run.",
+        f"Confirm it on flows from another week or site, with {option('test')}.",
+    )
