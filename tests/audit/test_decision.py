@@ -23,7 +23,7 @@ from hedgerow.flows.simulate import simulate_farm
 def plain():
     """Flows that the answer's size tells apart, which no sender can change."""
     flows = simulate_farm(1_500, seed=2).drop("detailed-label")
-    attack, rng = flows["label"] == "Malicious", np.random.default_rng(0)
+    attack, rng = flows["label"].to_numpy() == "Malicious", np.random.default_rng(0)
     return flows.with_columns(resp_bytes=rng.integers(1, 1_000, flows.height) + 900 * attack)
 
 

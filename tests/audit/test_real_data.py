@@ -40,3 +40,11 @@ def test_layered_keeps_its_floor_on_ton_iot_under_padding(real_data):
         for name in ("duration", "src_bytes", "src_pkts", "src_ip_bytes")
     }
     assert model.score(attacks.with_columns(**more))["alert"].filter(proved).all()
+
+
+def test_nothing_that_learnt_from_ton_iot_is_recommended_for_iot_23(real_data):
+    flows = hedgerow.read_flows(real_data("ton-iot/train_test_network.csv.gz"), profile="portable")
+    test = real_data("zeek/iot23-malware-34-1.conn.log.labeled.gz")
+    report = hedgerow.audit(flows, test=test, detectors="hardened", policies="sender", quick=True)
+    assert report.recommended is None
+    assert report.typed_results.verdicts[0].fitness.fails("false alarms")

@@ -1,18 +1,20 @@
 """What to do about a detector, in the words of the interface that was called."""
 
+import math
 from collections.abc import Sequence
 
-from hedgerow.auditing.figures import DetectorFigures, where
+from hedgerow.auditing.figures import DetectorFigures
 from hedgerow.auditing.fitness import LEAST_CAUGHT, false_alarm_limit
 from hedgerow.auditing.results import Fitness
 from hedgerow.auditing.stages.attribution import AttributionDetails
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.hardening import HardeningDetails
+from hedgerow.auditing.stages.operating import OperatingDetails
 from hedgerow.core.options import option
 from hedgerow.core.quantities import percent, rate
 
 _NAMED_COLUMNS = 4
-_STRICT_RATE = 0.01
+_USUAL_RATE = 0.01
 
 
 def most_missed(figures: DetectorFigures) -> str | None:
@@ -62,22 +64,32 @@ def against_evasion(figures: DetectorFigures) -> str:
     return f"Train it again, and {', and '.join(changes)}. {hardening_cost(found)}"
 
 
+def _rounded_down(share: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    decade = math.floor(math.log10(share))
+    return max(one for step in (1, 2, 5) if (one := float(f"{step}e{decade}")) <= share)
+
+
+def _stricter_rate(figures: DetectorFigures, fitness: Fitness) -> float:
+    """One at which the worst test should pass, if it stays as many times worse as it is now."""
+    usual, worst = figures.clean("fpr") or 0.0, fitness.false_alarms
+    if not (usual and worst):
+        return _USUAL_RATE
+    wanted = min(usual / 2, usual * false_alarm_limit(figures.results) / worst.value)
+    return _rounded_down(min(wanted, _USUAL_RATE))
+
+
 def against_false_alarms(figures: DetectorFigures, fitness: Fitness) -> str:
-    results, worst = figures.results, fitness.false_alarms
-    usual, limit = figures.clean("fpr") or 0.0, false_alarm_limit(results)
-    strict = figures.lookup.mean(figures.name, "operating", "recall_at_fpr", None, _STRICT_RATE)
-    if worst and worst.test in ("later", "unfamiliar") and usual <= limit:
-        more = f"Add benign flows from more days and devices, as it does worse on {where(worst)}"
-        if results.settings.max_fpr is not None:
-            return f"{more}."
-        return f"{more}, or raise its threshold with {option('max_fpr')} and audit again."
-    if strict is not None and strict < LEAST_CAUGHT:
+    stricter, found = _stricter_rate(figures, fitness), figures.details(OperatingDetails)
+    if found and stricter < found.lowest_rate:
+        return "Train it on more benign flows, from more days and devices."
+    caught = figures.lookup.mean(figures.name, "operating", "recall_at_fpr", None, _USUAL_RATE)
+    if caught is not None and caught < LEAST_CAUGHT:
         return (
             f"Train it on other flows or columns. A higher threshold will not do: at "
-            f"{percent(_STRICT_RATE)} false alarms it catches {percent(strict)} of attacks."
+            f"{percent(_USUAL_RATE)} false alarms it catches {percent(caught)} of attacks."
         )
-    then = "" if strict is None else f" It would then catch about {percent(strict)} of attacks."
-    return f"Audit again with {option('max_fpr', _STRICT_RATE)}.{then}"
+    return f"Raise its threshold: audit again with {option('max_fpr', stricter)}."
 
 
 def against_misses(figures: DetectorFigures) -> str:
@@ -88,20 +100,20 @@ def against_misses(figures: DetectorFigures) -> str:
     )
 
 
-def _to_ship(figures: DetectorFigures) -> str:
+def _to_ship(figures: DetectorFigures, fitness: Fitness) -> str:
     if figures.facts.already_fitted:
         return (
             "Check that it was not trained on these flows, which would flatter it. Then deploy it, "
             f"and audit each later version against it with {option('baseline')}."
         )
-    precision, settings = figures.clean("precision_at_attack_rate"), figures.results.settings
-    if settings.max_fpr is None and precision is not None and precision < LEAST_CAUGHT:
-        deploy = f"If that is too many alerts, audit again with {option('max_fpr')}. If not, deploy"
-    else:
-        deploy = "Deploy"
-    if not (path := figures.runs[0].model):
-        return f"{deploy} your estimator, fitted on all of these flows."
-    return f"{deploy} {path} from the audit's folder: it is the model that was tested."
+    step = "Deploy your estimator, fitted on all of these flows."
+    if path := figures.runs[0].model:
+        step = f"Deploy {path} from the audit's folder, which is the model that was tested."
+    precision, max_fpr = figures.clean("precision_at_attack_rate"), figures.results.settings.max_fpr
+    if max_fpr is not None or precision is None or precision >= LEAST_CAUGHT:
+        return step
+    stricter = option("max_fpr", _stricter_rate(figures, fitness))
+    return f"{step} If that is too many alerts a day, first audit again with {stricter}."
 
 
 def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
@@ -126,4 +138,4 @@ def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
         return f"Audit it on other traffic, with {option('split_time')} or {option('test')}."
     if fails("rule"):
         return "Change the detector or its threshold until your rule holds, or relax the rule."
-    return _to_ship(figures)
+    return _to_ship(figures, fitness)

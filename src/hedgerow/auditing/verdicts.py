@@ -99,7 +99,7 @@ def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
     )
     if (most := traffic.false_alerts(worst.value)) <= alerts.value:
         return cost
-    return f"{cost} At its rate on {where(worst)}, expect {roughly(most)} false ones."
+    return f"{cost} On a day of nothing but {where(worst)}, expect {roughly(most)} false ones."
 
 
 def _decide(contenders: list[DetectorFigures], fitness: dict[str, Fitness]) -> Decision:
