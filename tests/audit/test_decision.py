@@ -67,7 +67,7 @@ def test_missing_one_common_attack_is_enough_to_be_unfit(plain):
     assert hedgerow.audit(plain, detectors=above(1_000), quick=True).recommended
     report = hedgerow.audit(flows, detectors=above(1_000), quick=True)
     assert report.recommended is None
-    assert "with repeats counted" in report.typed_results.headline
+    assert "rows with repeats" in report.typed_results.headline
 
 
 def test_too_few_test_flows_are_no_evidence(plain):

@@ -10,7 +10,7 @@ FEWEST_FLOWS = 30  # of a label, for a rate to be relied on
 # Each test's stage, the ending of its metrics, and its name in a sentence.
 TESTS = {
     "distinct": ("clean", "", "the test flows"),
-    "rows": ("clean", "_rows", "all test rows, with repeats counted"),
+    "rows": ("clean", "_rows", "all test rows with repeats"),
     "unfamiliar": ("unfamiliar", "_unfamiliar", "flows unlike any in training"),
     "later": ("later", "_later", "later traffic"),
 }
@@ -48,8 +48,8 @@ class DetectorFigures:
             return None
         return Estimate(value=value, low=low, high=high, test=test)
 
-    def error_rates(self, rate: str) -> dict[str, Estimate]:
-        """`fpr` or `fnr` on each test, but for a harder one with too few flows to go by."""
+    def on_each_test(self, rate: str) -> dict[str, Estimate]:
+        """A harder test is left out where it has too few flows to go by."""
         harder = {
             "unfamiliar": self.details(UnfamiliarDetails),
             "later": self.details(LaterDetails),
@@ -66,7 +66,7 @@ class DetectorFigures:
         }
 
     def worst_rate(self, rate: str) -> Estimate | None:
-        return max(self.error_rates(rate).values(), key=lambda one: one.value, default=None)
+        return max(self.on_each_test(rate).values(), key=lambda one: one.value, default=None)
 
     def under_evasion(self, metric: str, *, highest: bool) -> tuple[str | None, float | None]:
         """The worst policy at its largest budget, and its value. Unknown if any policy lacks it."""

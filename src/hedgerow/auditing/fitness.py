@@ -47,7 +47,7 @@ def _missing_evidence(figures: DetectorFigures) -> Iterator[Failure]:
             return
     is_trained_here = not (figures.facts.already_fitted or figures.facts.sequential)
     is_random = results.settings.split == "random"
-    if is_trained_here and is_random and "later" not in figures.error_rates("fpr"):
+    if is_trained_here and is_random and "later" not in figures.on_each_test("fpr"):
         yield Failure(check="other traffic", finding="was not tested on later or separate traffic")
 
 
@@ -64,21 +64,30 @@ def _failed_gates(figures: DetectorFigures) -> Iterator[Failure]:
             yield Failure(check="rule", finding=f"fails your rule {rule.rule}")
 
 
+def _lowest(*estimates: Estimate | None) -> Estimate | None:
+    return min(filter(None, estimates), key=lambda one: one.value, default=None)
+
+
+def _proved(figures: DetectorFigures, caught: Estimate | None) -> Estimate | None:
+    """Unknown where a harder test lost more than the proof did, but did not say which alerts."""
+    if not (found := figures.caught_under_evasion("recall_proved")):
+        return None
+    if figures.under_evasion("asr_upper", highest=True)[1] == 0:
+        return _lowest(found, caught)
+    lowest = _lowest(found, *figures.on_each_test("recall_proved").values())
+    return lowest if _lowest(lowest, caught) is lowest else None
+
+
 def fitness_of(figures: DetectorFigures) -> Fitness:
-    missed = figures.worst_rate("fnr")
+    missed, still = figures.worst_rate("fnr"), figures.caught_under_evasion("recall")
     caught = complement(missed) if missed else None
-
-    def under_evasion(metric: str) -> Estimate | None:
-        """Evasion is tried on the test flows, and cannot do less harm than a harder test does."""
-        found = figures.caught_under_evasion(metric)
-        return caught if found and caught and caught.value < found.value else found
-
     found = Fitness(
         failures=[],
         false_alarms=figures.worst_rate("fpr"),
         caught=caught,
-        still_caught=under_evasion("recall"),
-        proved=under_evasion("recall_proved"),
+        # Evasion is tried on the test flows only. It cannot leave more than a harder test does.
+        still_caught=_lowest(still, caught) if still else None,
+        proved=_proved(figures, caught),
     )
     poor = _poor_figures(found, false_alarm_limit(figures.results))
     failures = [*_failed_gates(figures), *poor, *_missing_evidence(figures)]

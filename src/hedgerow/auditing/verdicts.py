@@ -63,7 +63,7 @@ def _reasons_to_ship(figures: DetectorFigures, fitness: Fitness) -> Iterator[str
         floor = (
             f"and at least {percent(proved)} is proved"
             if proved
-            else "but nothing is proved, so a better attack may exist"
+            else "but that is not proved, so a better attack may exist"
         )
         yield (f"Against a sender who evades, it still catches {percent(still.value)}, {floor}.")
     else:
@@ -95,7 +95,7 @@ def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
     cost = (
         f"At {number(traffic.flows_per_day)} flows a day{volume}, with 1 in "
         f"{number(1 / traffic.attack_rate)} an attack, expect {roughly(alerts.value)} alerts a day "
-        f"({roughly(alerts.low)} to {roughly(alerts.high)}), {percent(precision)} of them real."
+        f"({roughly(alerts.low)} to {roughly(alerts.high)}), {rate(precision)} of them real."
     )
     if (most := traffic.false_alerts(worst.value)) <= alerts.value:
         return cost

@@ -130,7 +130,7 @@ class _DetectorReview:
                 f"benign flows, on {where(alarms)}.",
                 advice.against_false_alarms(self.figures, self.fitness),
             )
-        for missed in self.figures.error_rates("fnr").values():
+        for missed in self.figures.on_each_test("fnr").values():
             if missed.test != "rows":
                 yield Weakness(
                     2 * missed.value,

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.flows.rows import Rows
+from hedgerow.model.verdicts import Verdicts
 
 ECE_BINS = 10
 _RESAMPLES = 1_000
@@ -92,6 +94,25 @@ def error_rates(
             ends = wilson_interval(share, _independent_rows(count[side]))
             found |= dict(zip(with_intervals(name + suffix), (share, *ends), strict=True))
     return found
+
+
+def rates_on(
+    verdicts: Verdicts, rows: Rows, suffix: str, *, repeats: bool = False
+) -> dict[str, float]:
+    """The error rates on the labelled rows, and the share of attacks with a proved alert."""
+    labelled = rows.labelled
+    attack, count = rows.attack[labelled], rows.count[labelled] if repeats else None
+    found = error_rates(attack, verdicts.alert[labelled], suffix, count)
+    if verdicts.proved is not None and attack.any():
+        unproved = error_rates(attack, verdicts.proved[labelled], count=count)
+        shares = (1 - unproved[name] for name in ("fnr", "fnr_high", "fnr_low"))
+        found |= dict(zip(with_intervals(f"recall_proved{suffix}"), shares, strict=True))
+    return found
+
+
+def rate_names(suffix: str) -> tuple[str, ...]:
+    """All that `rates_on` can give."""
+    return with_intervals(*(name + suffix for name in ("fpr", "fnr", "recall_proved")))
 
 
 def score_intervals(attack: Bools, alert: Bools, rng: np.random.Generator) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.auditing.findings import ClassName, Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.metrics import error_rates, with_intervals
+from hedgerow.auditing.stages.metrics import error_rates, rate_names, rates_on, with_intervals
 from hedgerow.auditing.stages.twins import has_twin
 from hedgerow.auditing.timeline import LaterFlows
 from hedgerow.core.arrays import Bools
@@ -18,8 +18,8 @@ from hedgerow.flows.roles import TrainingRoles, split_given, stratified_sample
 from hedgerow.flows.rows import LabelCounts, Rows
 from hedgerow.threat.layout import Layout
 
-UNFAMILIAR_METRICS = with_intervals("fpr_unfamiliar", "fnr_unfamiliar")
-LATER_METRICS = with_intervals("fpr_later", "fnr_later")
+UNFAMILIAR_METRICS = rate_names("_unfamiliar")
+LATER_METRICS = rate_names("_later")
 UNSEEN_METRICS = with_intervals("fnr_unseen")
 _MOST_CLASSES, _UNSEEN_FIT_ROWS = 20, 50_000
 _SLOW_SECONDS = 60  # for a fit of someone else's estimator
@@ -57,7 +57,7 @@ def assess_unfamiliar(case: StageInput) -> Findings | None:
     rows = case.test.take(case.job.once("unfamiliar flows", find))
     findings = Findings(details=UnfamiliarDetails(flows=LabelCounts.of(rows)))
     if len(rows):
-        findings.add(error_rates(rows.attack, case.model.judge(rows.frame).alert, "_unfamiliar"))
+        findings.add(rates_on(case.model.judge(rows.frame), rows, "_unfamiliar"))
     return findings
 
 
@@ -82,7 +82,7 @@ def assess_later(case: StageInput) -> Findings | None:
         return None
     details = LaterDetails(flows=LabelCounts.of(test), time_column=later.time_column)
     findings = Findings(details=details)
-    findings.add(error_rates(test.attack, model.judge(test.frame).alert, "_later"))
+    findings.add(rates_on(model.judge(test.frame), test, "_later"))
     return findings
 
 

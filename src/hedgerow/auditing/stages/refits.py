@@ -4,17 +4,14 @@ from dataclasses import replace
 
 from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.metrics import decision_metrics, error_rates, with_intervals
+from hedgerow.auditing.stages.metrics import decision_metrics, rate_names, rates_on, with_intervals
 from hedgerow.auditing.timeline import Traffic
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.job import Job
 
 SHORTCUT_METRICS = ("f1", "mcc", "fpr", "fnr")
 _DAILY = ("alerts_per_day", "false_alerts_per_day", "precision_at_attack_rate")
-ROW_METRICS = (
-    *with_intervals("fpr_rows", "fnr_rows", *_DAILY),
-    *("f1_rows", "mcc_rows", "recall_proved_rows"),
-)
+ROW_METRICS = (*rate_names("_rows"), *with_intervals(*_DAILY), "f1_rows", "mcc_rows")
 
 
 def _daily_cost(traffic: Traffic, rates: dict[str, float]) -> dict[str, float]:
@@ -44,13 +41,10 @@ def assess_all_rows(case: StageInput) -> Findings:
     verdicts, labelled, findings = model.judge(rows.frame), rows.labelled, Findings()
     attack, count = rows.attack[labelled], rows.count[labelled]
     scores = decision_metrics(attack, verdicts.alert[labelled], count)
-    rates = error_rates(attack, verdicts.alert[labelled], "_rows", count)
+    rates = rates_on(verdicts, rows, "_rows", repeats=True)
     findings.add({"f1_rows": scores["f1"], "mcc_rows": scores["mcc"]} | rates)
     if not model.is_sequential:  # its alerts are grouped into incidents
         findings.add(_daily_cost(case.traffic, rates))
-    if verdicts.proved is not None:
-        proved = decision_metrics(attack, verdicts.proved[labelled], count)
-        findings.add({"recall_proved_rows": proved["recall"]})
     return findings
 
 

@@ -59,7 +59,7 @@ def verdict_table(view: View) -> Table:
 def _test_table(view: View) -> Table:
     rows: list[list[Cell]] = []
     for name, figures in view.figures.items():
-        alarms, misses = figures.error_rates("fpr"), figures.error_rates("fnr")
+        alarms, misses = figures.on_each_test("fpr"), figures.on_each_test("fnr")
         rows += [
             [
                 name,

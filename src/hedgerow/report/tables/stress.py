@@ -199,7 +199,7 @@ def example_table(view: View) -> Table:
             ]
             for name, details in view.each(EvasionDetails).items()
             for policy, found in details.policies.items()
-            for one in found.examples
+            for one in {one.change: one for one in found.examples}.values()
         ],
     )
 
