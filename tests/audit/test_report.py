@@ -83,7 +83,7 @@ def test_users_text_stays_text(browser, cli, farm, small, tmp_path):
     assert HOSTILE in page.locator("td").all_inner_texts()
     latex = (tmp_path / "tables/classes-booster.tex").read_text()
     assert r"$<$img src=x onerror=alert(1)$>$\$\textbackslash{}frac\{\$ &" in latex
-    drawing = ElementTree.parse(tmp_path / "figures/1-reliance-booster.svg")
+    drawing = ElementTree.parse(tmp_path / "figures/1-attributions-booster.svg")
     assert f"={HOSTILE}" in drawing.getroot().itertext()
     assert (tmp_path / "figures/caught-against-false-alarms.pdf").read_bytes()[:4] == b"%PDF"
 

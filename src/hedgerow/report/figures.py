@@ -210,9 +210,9 @@ def _reliance_bars(view: View, name: str) -> Iterator[Bars]:
         return
     how = "Exact TreeSHAP" if found.exact else "A permutation estimate"
     caption = f"Mean absolute Shapley value. {how}, on {found.rows:,} flows."
-    yield Bars(view.key("1-reliance", name), "What it relies on", found.columns[:10], caption)
+    yield Bars(view.key("1-attributions", name), "What it relies on", found.columns[:10], caption)
     if found.latent:
-        key, title = view.key("1-latent-reliance", name), "The same, in latent coordinates"
+        key, title = view.key("1-latent-attributions", name), "The same, in latent coordinates"
         yield Bars(key, title, found.latent[:10], "Exact TreeSHAP of the final forest.")
 
 
@@ -227,12 +227,23 @@ def explanation_bars(view: View, name: str) -> Iterator[Bars]:
             continue
         case, stem = found.example, kind.replace(" ", "-")
         title = f"A typical {kind}: {case.class_name}, score {case.score:.2f}"
-        yield Bars(view.key(f"2-typical-{stem}", name), title, case.columns, case.reasons, True)
+        yield Bars(
+            view.key(f"2-attributions-typical-{stem}", name),
+            title,
+            case.columns,
+            case.reasons,
+            True,
+        )
         if case.latent:
             title = f"That {kind}, in latent coordinates"
-            yield Bars(view.key(f"2-latent-{stem}", name), title, case.latent, signed=True)
+            yield Bars(
+                view.key(f"2-latent-attributions-typical-{stem}", name),
+                title,
+                case.latent,
+                signed=True,
+            )
         title = f"The mean over {found.sample} {plural}"
-        yield Bars(view.key(f"2-mean-{stem}", name), title, found.columns, signed=True)
+        yield Bars(view.key(f"2-attributions-mean-{stem}", name), title, found.columns, signed=True)
 
 
 def all_figures(view: View) -> dict[str, Drawing]:
