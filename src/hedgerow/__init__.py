@@ -8,18 +8,24 @@ from hedgerow.core.progress import show_progress
 from hedgerow.version import __version__
 
 if TYPE_CHECKING:
-    from hedgerow.api import audit, load, load_report, read_flows, train
+    from hedgerow.adapters.classifier import Classifier
+    from hedgerow.adapters.own_model import OwnModel
+    from hedgerow.api import audit, harden, load, load_report, read_flows, train
 
 __all__ = [
+    "Classifier",
     "InputError",
+    "OwnModel",
     "__version__",
     "audit",
+    "harden",
     "load",
     "load_report",
     "read_flows",
     "show_progress",
     "train",
 ]
+_HOMES = {"Classifier": "adapters.classifier", "OwnModel": "adapters.own_model"}
 
 
 def __getattr__(name: str) -> Any:
@@ -27,7 +33,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         from importlib import import_module
 
-        return getattr(import_module("hedgerow.api"), name)
+        return getattr(import_module(f"hedgerow.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
 
 

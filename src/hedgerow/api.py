@@ -1,4 +1,4 @@
-"""The Python interface: read_flows, train, audit, load and load_report."""
+"""The Python interface: read_flows, train, harden, audit, load and load_report."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.model.contract import Model
 
 if TYPE_CHECKING:
+    from hedgerow.adapters.hardening import Hardened
     from hedgerow.report.report import Report
 
 Name = str | os.PathLike[str]
@@ -93,6 +94,22 @@ def train(
         seed=seed,
         settings=Settings.of(quick=quick, changes=changes),
     )
+
+
+def harden(estimator: Any, flows: Any, *, policies: Name | Sequence[Name] = ()) -> "Hardened":
+    """An unfitted copy of the estimator whose alerts no action of the sender can remove.
+
+    It takes XGBoost, LightGBM and those of scikit-learn's trees that have monotone constraints,
+    alone or in a pipeline. `flows` only say what each column means; fit the result as usual.
+
+    >>> from xgboost import XGBClassifier
+    >>> hardened = hedgerow.harden(XGBClassifier(n_estimators=20), "flows.csv")
+    >>> "duration" in hardened.plan.rising, "conn_state" in hardened.plan.dropped
+    (True, True)
+    """
+    from hedgerow.adapters import hardening
+
+    return hardening.harden(estimator, as_flows(flows), _as_list(policies))
 
 
 def audit(

@@ -80,7 +80,8 @@ def lightgbm_on_dummies(_folder):
 
 def benign_as_class_1(_folder):
     model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1).fit(X[NUMBERS], 1 - Y)
-    return model, model.predict_proba(X_TEST[NUMBERS])[:, ::-1], True
+    named = hedgerow.OwnModel(model, classes=["attack", "benign"])
+    return named, model.predict_proba(X_TEST[NUMBERS])[:, ::-1], True
 
 
 def xgboost_file(folder):

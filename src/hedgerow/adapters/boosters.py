@@ -1,4 +1,4 @@
-"""Fitted LightGBM and XGBoost models, as objects or in their own file formats."""
+"""Fitted LightGBM and XGBoost boosters, as objects or in their own file formats."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,48 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.adapters.candidate import Candidate
+from hedgerow.adapters.fitted import Given, already_fitted
 from hedgerow.adapters.inputs import Inputs, offered
 from hedgerow.adapters.libraries import is_instance
-from hedgerow.adapters.scorer import FunctionScorer, already_fitted, with_trees
+from hedgerow.adapters.scorer import Foreign, from_logits
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
-from hedgerow.detectors.job import Job
 from hedgerow.flows.dataset import Flows
-from hedgerow.model.scorer import Scorer
 from hedgerow.readers.names import by_key, column_key
 from hedgerow.trees import Forest
+from hedgerow.trees.importers.xgboost import best_rounds
 
 
-def _candidate(
-    name: str,
-    library: str,
-    inputs: Inputs,
-    predict: Callable[[Floats], Floats],
-    read: Callable[[], Forest],
-) -> Candidate:
-    def scores(matrix: Floats) -> Floats:
-        if (found := predict(matrix)).ndim == 2 and found.shape[1] > 2:
-            raise InputError(
-                f"{name} has {found.shape[1]} classes and does not say which is benign; "
-                "wrap it in a function that returns the chance of an attack."
-            )
-        return found
-
-    def make(job: Job) -> Scorer:
-        plain = FunctionScorer(name, lambda frame: scores(inputs(frame)), tuple(inputs.needs))
-        return with_trees(plain, lambda: inputs.view(read()), job.roles.fit.frame)
-
-    return already_fitted(name, f"Your {library} model", make, inputs.needs)
+def is_booster(given: object) -> bool:
+    return is_instance(given, "lightgbm", "Booster") or is_instance(given, "xgboost", "Booster")
 
 
-def _lightgbm_codes(booster: Any, flows: Flows) -> dict[int, Sequence[object]]:
+def _lightgbm_codes(
+    booster: Any, names: Sequence[str], flows: Flows
+) -> dict[int, Sequence[object]]:
     """LightGBM keeps pandas' category lists in column order, but not which columns they are."""
     listings = booster.pandas_categorical or []
     kinds, known = offered(flows), by_key(offered(flows))
     declared = booster.params.get("categorical_feature") or booster.params.get("categorical_column")
     places = [
         index
-        for index, name in enumerate(booster.feature_name())
+        for index, name in enumerate(names)
         if kinds.get(known.get(column_key(name), "")) == "category" or index in (declared or ())
     ]
     if listings and len(listings) != len(places):
@@ -58,16 +42,10 @@ def _lightgbm_codes(booster: Any, flows: Flows) -> dict[int, Sequence[object]]:
     return dict(zip(places, listings, strict=False))
 
 
-def _from_lightgbm(booster: Any, name: str, flows: Flows) -> Candidate:
-    inputs = Inputs.of(booster.feature_name(), flows, name, _lightgbm_codes(booster, flows))
-    return _candidate(
-        name, "LightGBM", inputs, booster.predict, lambda: Forest.from_lightgbm(booster)
-    )
-
-
-def _xgboost_codes(booster: Any) -> dict[int, Sequence[object]]:
+def _xgboost_codes(learner: dict[str, Any]) -> dict[int, Sequence[object]]:
     """XGBoost 3.1 and later store each column's categories: numbers, or UTF-8 with offsets."""
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"].get("model", {})
+    trees = learner["gradient_booster"]
+    model = trees.get("gbtree", trees).get("model", {})
     codes: dict[int, Sequence[object]] = {}
     for index, entry in enumerate(model.get("cats", {}).get("enc", [])):
         if "offsets" in entry and entry["values"]:
@@ -78,12 +56,25 @@ def _xgboost_codes(booster: Any) -> dict[int, Sequence[object]]:
     return codes
 
 
-def _from_xgboost(booster: Any, name: str, flows: Flows) -> Candidate:
+def _learner(booster: Any) -> dict[str, Any]:
+    learner: dict[str, Any] = json.loads(booster.save_raw("json"))["learner"]
+    return learner
+
+
+def inputs_of(booster: Any, given: Given) -> Inputs:
+    if is_instance(booster, "lightgbm", "Booster"):
+        names = given.names(booster.feature_name())
+        codes = _lightgbm_codes(booster, names, given.flows)
+    else:
+        names = given.names(booster.feature_names or range(booster.num_features()))
+        codes = _xgboost_codes(_learner(booster))
+    return Inputs.of(names, given.flows, given.name, codes)
+
+
+def _xgboost_predictor(booster: Any) -> Callable[[Floats], Floats]:
     import xgboost
 
-    if (best := booster.attr("best_iteration")) is not None:
-        booster = booster[: int(best) + 1]
-    names = booster.feature_names or [f"f{index}" for index in range(booster.num_features())]
+    gives_margins = _learner(booster)["objective"]["name"] in ("multi:softmax", "binary:logitraw")
 
     def predict(matrix: Floats) -> Floats:
         table = xgboost.DMatrix(
@@ -92,39 +83,42 @@ def _from_xgboost(booster: Any, name: str, flows: Flows) -> Candidate:
             feature_types=booster.feature_types,
             enable_categorical=True,
         )
-        scores: Floats = booster.predict(table)
-        return scores
+        scores: Floats = booster.predict(table, output_margin=gives_margins)
+        return from_logits(scores) if gives_margins else scores
 
-    inputs = Inputs.of(names, flows, name, _xgboost_codes(booster))
-    return _candidate(name, "XGBoost", inputs, predict, lambda: Forest.from_xgboost(booster))
-
-
-def from_object(given: Any, name: str, flows: Flows) -> Candidate | None:
-    """None unless it is a fitted booster whose positive class is plainly the attack."""
-    is_lightgbm = is_instance(given, "lightgbm", "Booster", "LGBMModel")
-    if not is_lightgbm and not is_instance(given, "xgboost", "Booster", "XGBModel"):
-        return None
-    if hasattr(given, "fit"):
-        if not given.__sklearn_is_fitted__() or list(getattr(given, "classes_", ())) != [0, 1]:
-            return None
-        given = given.booster_ if is_lightgbm else given.get_booster()
-    return (_from_lightgbm if is_lightgbm else _from_xgboost)(given, name, flows)
+    return predict
 
 
-def from_lightgbm_file(path: Path, flows: Flows) -> Candidate:
+def from_booster(booster: Any, given: Given) -> Candidate:
+    """As its `predict` does, LightGBM's stops at the best round, and XGBoost's uses them all."""
+    inputs, is_xgboost = inputs_of(booster, given), is_instance(booster, "xgboost", "Booster")
+    predict = _xgboost_predictor(booster) if is_xgboost else booster.predict
+    read = Forest.from_xgboost if is_xgboost else Forest.from_lightgbm
+    model = Foreign(
+        given.name,
+        tuple(inputs.needs),
+        lambda frame: predict(inputs(frame)),
+        trees=lambda _flows: inputs.view(read(booster)),
+        in_float32=is_xgboost,
+    )
+    about = f"Your {'XGBoost' if is_xgboost else 'LightGBM'} model"
+    return already_fitted(given, about, inputs.needs, lambda _flows: model)
+
+
+def read_lightgbm_file(path: Path) -> Any:
     import lightgbm
 
     text = path.read_text(errors="replace")
     try:
         if "end of trees" not in text:  # LightGBM aborts the process on a file that is cut short
             raise ValueError
-        booster = lightgbm.Booster(model_str=text)
+        return lightgbm.Booster(model_str=text)
     except (lightgbm.basic.LightGBMError, ValueError):
         raise InputError(f"{path.name} is not a whole LightGBM model.") from None
-    return _from_lightgbm(booster, path.stem, flows)
 
 
-def from_xgboost_file(path: Path, flows: Flows) -> Candidate:
+def read_xgboost_file(path: Path) -> Any:
+    """A file that a scikit-learn wrapper saved predicts as that wrapper does."""
     try:
         import xgboost
     except ImportError:
@@ -133,4 +127,4 @@ def from_xgboost_file(path: Path, flows: Flows) -> Candidate:
         booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
     except xgboost.core.XGBoostError:
         raise InputError(f"{path.name} is not an XGBoost model in JSON or UBJSON.") from None
-    return _from_xgboost(booster, path.stem, flows)
+    return best_rounds(booster) if booster.attr("scikit_learn") else booster

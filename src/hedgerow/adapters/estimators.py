@@ -1,191 +1,205 @@
-"""scikit-learn estimators and pipelines: refitted for each seed, or used as they were fitted."""
+"""A fitted scikit-learn estimator or pipeline: its scores, its own decisions and its trees."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_outlier_detector
+from sklearn.svm import SVC, NuSVC
 
+from hedgerow.adapters.boosters import inputs_of
 from hedgerow.adapters.candidate import Candidate
-from hedgerow.adapters.inputs import Inputs, locate, offered
-from hedgerow.adapters.libraries import last_step, takes_frame, tree_importer
-from hedgerow.adapters.pipelines import trace
-from hedgerow.adapters.scorer import (
-    FunctionScorer,
-    already_fitted,
-    as_pandas,
-    for_other_class,
-    with_trees,
+from hedgerow.adapters.fitted import Given, already_fitted
+from hedgerow.adapters.hardening import Hardened
+from hedgerow.adapters.inputs import Feed, Inputs, locate, native, offered
+from hedgerow.adapters.libraries import (
+    Parts,
+    is_lightgbm,
+    is_trees,
+    is_xgboost,
+    parts_of,
+    within,
+    without_name_warnings,
 )
+from hedgerow.adapters.pipelines import Lineage, Shape, dense, trace, transformed
+from hedgerow.adapters.scorer import Foreign, from_logits
+from hedgerow.adapters.views import view_through
 from hedgerow.core.arrays import Floats
-from hedgerow.core.errors import InputError, listed
-from hedgerow.detectors.job import Job
-from hedgerow.detectors.training import assemble
 from hedgerow.flows.dataset import Flows
-from hedgerow.flows.encoding import Encoder, TreeView
-from hedgerow.flows.labels import is_benign_word, label_key
+from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.layout import matching
-from hedgerow.model.flow_model import FlowModel
-from hedgerow.model.scorer import Scorer, sigmoid
-from hedgerow.model.thresholds import calibrated
-from hedgerow.trees import Forest
+from hedgerow.flows.values import as_text
+from hedgerow.model.scorer import sigmoid
+from hedgerow.trees import Forest, UnsupportedModel
+from hedgerow.trees.importers.xgboost import best_rounds
+from hedgerow.trees.rewriting import for_other_class, with_missing_at
 
 METHODS = ("predict_proba", "decision_function", "predict")
-Feed = Callable[[pl.DataFrame], Any]
 
 
-def name_of(estimator: Any) -> str:
-    return type(last_step(estimator)).__name__
+def _method(estimator: Any, parts: Parts) -> str:
+    """The method whose output its `predict` goes by."""
+    asked = getattr(parts.thresholder, "response_method", "auto")
+    if asked != "auto":
+        return str(asked)
+    if isinstance(parts.last, SVC | NuSVC) and not parts.thresholder:
+        # Its probabilities come from a second fit, and among many classes it takes a vote.
+        return "decision_function" if len(parts.last.classes_) == 2 else "predict"
+    return next(method for method in METHODS if hasattr(estimator, method))
 
 
-def _native(frame: pl.DataFrame) -> Any:
-    """pandas where it is installed, as parts of scikit-learn take nothing else."""
-    return as_pandas(frame) if find_spec("pandas") else frame
-
-
-def _native_columns(columns: list[str], frame: pl.DataFrame) -> Any:
-    return _native(frame.select(columns))
-
-
-def _attack_classes(estimator: Any, name: str, job: Job) -> np.ndarray:
-    keys = [label_key(str(value)) for value in getattr(estimator, "classes_", (0, 1))]
-    if keys in (["0", "1"], ["false", "true"]):
-        return np.array([False, True])
-    classes = job.roles.fit.classes
-    known = set(map(label_key, classes.names[: classes.benign]))
-    attack = np.array([key not in known and not is_benign_word(key) for key in keys])
-    if attack.all() or not attack.any():
-        raise InputError(f"Cannot tell which of {name}'s classes ({listed(keys)}) is benign.")
-    return attack
-
-
-def _chance_of_attack(estimator: Any, attack: np.ndarray, inputs: Any) -> Floats:
-    if hasattr(estimator, "predict_proba"):
-        return np.clip(np.asarray(estimator.predict_proba(inputs))[:, attack].sum(axis=1), 0, 1)
-    if hasattr(estimator, "decision_function") and len(attack) == 2:
-        # An outlier detector's function is positive for the usual rows.
-        rises = attack[1] and hasattr(estimator, "classes_")
-        return sigmoid(np.asarray(estimator.decision_function(inputs)) * (1 if rises else -1))
-    predicted = np.asarray(estimator.predict(inputs))
-    if not hasattr(estimator, "classes_"):
-        return np.clip(predicted, 0, 1)
-    return np.isin(predicted, estimator.classes_[attack]).astype(float)
-
-
-def _tree_view(
-    estimator: Any,
-    read: Callable[[Any], Forest],
-    feed: Feed,
-    sources: list[str],
-    attack: np.ndarray,
-) -> TreeView:
-    stepped: set[str] = set()
-    steps: list[Any] = []
-    last = estimator
-    while isinstance(last, Pipeline):
-        steps, last = steps + [step for _, step in last.steps[:-1]], last[-1]
-    for step in steps:
-        sources = trace(step, sources, stepped)
-    forest = read(last)
-    forest = for_other_class(forest) if attack[0] else forest
-
-    def encode(frame: pl.DataFrame) -> Floats:
-        matrix = feed(frame)
-        for step in steps:
-            matrix = matrix if step in (None, "passthrough") else step.transform(matrix)
-        return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, np.float64)
-
-    return TreeView(forest, encode, tuple(sources), frozenset(stepped))
-
-
-def _scorer(estimator: Any, name: str, feed: Feed, sources: list[str], job: Job) -> Scorer:
-    attack = _attack_classes(estimator, name, job)
-    columns = tuple(dict.fromkeys(sources))
-    plain = FunctionScorer(
-        name, lambda rows: _chance_of_attack(estimator, attack, feed(rows)), columns
-    )
-    if (read := tree_importer(estimator)) is None:
-        return plain
-
-    def find() -> TreeView:
-        view = _tree_view(estimator, read, feed, sources, attack)
-        view.encode(job.roles.fit.frame.head(5))  # text that reaches the trees raises ValueError
-        return view
-
-    return with_trees(plain, find, job.roles.fit.frame)
-
-
-def _seeded(estimator: Any, seed: int) -> Any:
-    fresh = clone(estimator)
-    return fresh.set_params(
-        **{key: seed for key in fresh.get_params() if key.endswith("random_state")}
-    )
-
-
-def _refit(estimator: Any, name: str, job: Job) -> FlowModel:
-    rows, sources = job.roles.fit.distinct(), list(job.columns)
-    has_gaps = any(rows.frame[column].has_nulls() for column in sources)
-    feed: Feed
-    text = [column for column, kind in job.columns.items() if kind == "category"]
-    if takes_frame(estimator, has_text=bool(text), has_gaps=has_gaps):
-        feed, given = partial(_native_columns, sources), "the flow columns"
-        advice = f" Encode or drop the text columns ({listed(text)}) in its first step." * bool(
-            text
-        )
+def _threshold(
+    estimator: Any, wrapper: Any, method: str, labels: list[object]
+) -> tuple[float, int]:
+    """Its threshold as a probability, and the class that it is for."""
+    if wrapper is None:
+        own = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
+        is_usable = isinstance(own, float | np.floating) and 0 < own <= 1 and len(labels) == 2
+        return float(own) if own and is_usable and method == "predict_proba" else 0.5, 1
+    if hasattr(wrapper, "best_threshold_"):
+        own, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
     else:
-        encoder = Encoder.as_in_paper(rows.frame, job.columns, scaled=not tree_importer(estimator))
-        feed, sources, given = encoder, list(encoder.sources), "the encoded flows"
-        advice = " To get the flow columns by name, begin a pipeline with a ColumnTransformer."
-    try:
-        fitted = _seeded(estimator, job.seed).fit(feed(rows.frame), rows.attack.astype(int))
-    except (ValueError, TypeError, LookupError) as error:
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise InputError(f"{name} could not be fitted on {given}: {cause}.{advice}") from error
-    return assemble(name, job, [calibrated(job.roles, _scorer(fitted, name, feed, sources, job))])
+        own, positive = wrapper.threshold, wrapper.pos_label
+    if isinstance(own, str):
+        own = 0.5
+    elif method == "decision_function":
+        own = sigmoid(np.array(own, float))
+    return float(own), 1 if positive is None else labels.index(positive)
 
 
-def _is_fitted(estimator: Any) -> bool:
-    try:
-        if hasattr(estimator, "fit") and hasattr(estimator, "get_params"):
-            check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
+def _forest(trees: Any, gets_sparse: bool = False) -> Forest:
+    if is_lightgbm(trees):
+        return Forest.from_lightgbm(trees)
+    if not is_xgboost(trees):
+        return Forest.from_sklearn(trees)
+    forest = Forest.from_xgboost(best_rounds(trees.get_booster()))
+    # XGBoost reads as missing its `missing` value, and what a sparse matrix leaves out.
+    sentinels = np.array([trees.missing, 0 if gets_sparse else None], float)
+    for sentinel in np.unique(sentinels[~np.isnan(sentinels)]):
+        forest = with_missing_at(forest, sentinel)
+    return forest
 
 
-def _feed_of_fitted(estimator: Any, name: str, flows: Flows) -> tuple[Feed, list[str]]:
-    names = [str(one) for one in getattr(estimator, "feature_names_in_", ())]
-    if not names and not hasattr(estimator, "n_features_in_"):
-        names = list(flows.features)
-    if names and len(matching(names, offered(flows))) == len(names):
-        found = locate(names, flows, name)
-        return lambda frame: _native(pl.DataFrame({a: frame[b] for a, b in found.items()})), [
-            *found.values()
-        ]
-    inputs = Inputs.of(names or [f"x{i}" for i in range(estimator.n_features_in_)], flows, name)
-    sources = [one.column for one in inputs.each]
-    if not names:
-        return inputs, sources
-    return lambda frame: _native(pl.from_numpy(inputs(frame), names, orient="row")), sources
-
-
-def from_estimator(estimator: Any, name: str, flows: Flows) -> Candidate:
-    if not _is_fitted(estimator):
-        return Candidate(
-            name, "Your estimator, refitted for each seed", partial(_refit, estimator, name)
-        )
-    feed, sources = _feed_of_fitted(estimator, name, flows)
-    own = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
-    return already_fitted(
-        name,
-        "Your fitted estimator",
-        partial(_scorer, estimator, name, feed, sources),
-        {column: offered(flows)[column] for column in sources},
-        own if isinstance(own, float) and 0 < own <= 1 else 0.5,
+def _hardened_view(model: Hardened, feed: Feed) -> TreeView:
+    ours = dict(zip(model.feature_names_in_, feed.sources, strict=True))
+    derived = [one.renamed(ours) for one in model.quantities_]
+    forest = _forest(model.estimator_)
+    return TreeView(
+        for_other_class(forest) if model.attack_index_ == 0 else forest,
+        lambda frame: model.matrix(feed(frame)),
+        (*(ours[name] for name in model.sources_), *(one.columns[0] for one in derived)),
+        quantities=dict(enumerate(derived, len(model.sources_))),
     )
+
+
+def _tree_view(parts: Parts, feed: Feed, flows: pl.DataFrame) -> TreeView:
+    steps, last, _ = parts
+    if isinstance(last, Hardened):
+        if steps:
+            raise UnsupportedModel("It has steps before the hardened estimator.")
+        return _hardened_view(last, feed)
+
+    def matrix(frame: pl.DataFrame) -> Any:
+        return transformed(steps, feed(frame))
+
+    is_number = {n: flows[n].dtype != pl.String and n not in feed.coded for n in feed.sources}
+    inputs = [Lineage(name, Shape.SAME if is_number[name] else Shape.ANY) for name in feed.sources]
+    lineages = trace(steps, inputs)
+    forest = _forest(last, hasattr(matrix(flows.head(5)), "toarray"))
+    return view_through(forest, lambda frame: dense(matrix(frame)), lineages, flows)
+
+
+def _calling(estimator: Any, method: str, feed: Feed) -> Callable[[pl.DataFrame], Any]:
+    def call(frame: pl.DataFrame) -> Any:
+        with without_name_warnings():
+            return getattr(estimator, method)(feed(frame))
+
+    return call
+
+
+def described(estimator: Any, name: str, feed: Feed) -> Foreign:
+    parts = parts_of(estimator)
+    method, predict = _method(estimator, parts), _calling(estimator, "predict", feed)
+    respond = _calling(estimator, method, feed)
+    labels = list(getattr(parts.last, "classes_", getattr(estimator, "classes_", ())))
+    is_hardened = isinstance(parts.last, Hardened)
+    model = Foreign(
+        name,
+        tuple(dict.fromkeys(feed.sources)),
+        respond,
+        trees=partial(_tree_view, parts, feed) if is_hardened or is_trees(parts.last) else None,
+        in_float32=is_xgboost(parts.last.estimator_ if is_hardened else parts.last),
+    )
+    if hasattr(parts.last, "__sklearn_tags__") and is_outlier_detector(parts.last):
+        # Its function is positive for the usual rows, which it labels 1.
+        return replace(
+            model,
+            outputs=lambda frame: sigmoid(-respond(frame)),
+            labels=("benign", "attack"),
+            predict=lambda frame: np.where(predict(frame) == 1, "benign", "attack"),
+        )
+    if method == "predict" and not labels:  # a regressor, whose prediction is its score
+        return replace(model, outputs=lambda frame: np.clip(respond(frame), 0, 1))
+
+    def outputs(frame: pl.DataFrame) -> Floats:
+        found = respond(frame)
+        if method == "predict":
+            return np.asarray(found)[:, None] == np.array(labels)
+        return from_logits(found) if method == "decision_function" else found
+
+    labels = labels or [0, 1]
+    threshold, positive = _threshold(estimator, parts.thresholder, method, labels)
+    return replace(
+        model,
+        outputs=outputs,
+        labels=labels,
+        predict=predict if hasattr(estimator, "predict") else None,
+        threshold=threshold,
+        positive=positive,
+    )
+
+
+def _codes_taken_as_numbers(columns: list[str], parts: Parts, flows: Flows) -> list[str]:
+    """Categories such as protocol numbers, which we hold as text and pandas would not."""
+    if isinstance(parts.last, Hardened):  # it types its own columns
+        return []
+    encoders = [step for step in within(parts.steps) if hasattr(step, "categories_")]
+    words = {v for step in encoders for own in step.categories_ for v in own if isinstance(v, str)}
+    found = []
+    for name in (name for name in columns if offered(flows)[name] == "category"):
+        cells = as_text(flows.first.columns([name]).to_series().unique()).drop_nulls()
+        if not cells.cast(pl.Float64, strict=False).has_nulls() and not set(cells) & words:
+            found.append(name)
+    return found
+
+
+def _feed(given: Given) -> Feed:
+    estimator, flows, parts = given.own.model, given.flows, parts_of(given.own.model)
+    if not parts.steps and (is_lightgbm(parts.last) or is_xgboost(parts.last)):
+        booster = parts.last.booster_ if is_lightgbm(parts.last) else parts.last.get_booster()
+        return inputs_of(booster, given).feed()
+    holders = (estimator, *parts.steps[:1], *(() if parts.steps else [parts.last]))
+    own = [str(one) for holder in holders for one in getattr(holder, "feature_names_in_", ())]
+    own = list(dict.fromkeys(own))
+    widths = [one.n_features_in_ for one in holders if hasattr(one, "n_features_in_")]
+    if not own and widths:
+        return Inputs.of(given.names(range(widths[0])), flows, given.name).feed()
+    own = own or list(given.own.columns or flows.features)
+    names = given.names(own)
+    if len(matching(names, offered(flows))) < len(names):
+        feed = Inputs.of(names, flows, given.name).feed()
+        return replace(feed, call=lambda rows: native(pl.from_numpy(feed(rows), own, orient="row")))
+    sources = list(locate(names, flows, given.name).values())
+    numbers = pl.col(_codes_taken_as_numbers(sources, parts, flows)).cast(pl.Float64, strict=False)
+    renamed = [pl.col(source).alias(name) for source, name in zip(sources, own, strict=True)]
+    return Feed(lambda frame: native(frame.with_columns(numbers).select(renamed)), sources)
+
+
+def from_estimator(given: Given) -> Candidate:
+    feed = _feed(given)
+    model = described(given.own.model, given.name, feed)
+    needs = {column: offered(given.flows)[column] for column in feed.sources}
+    return already_fitted(given, "Your fitted estimator", needs, lambda _flows: model)

@@ -1,5 +1,6 @@
 """Someone else's ONNX model: one matrix in, or one input for each column."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,19 @@ import numpy as np
 import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
+from hedgerow.adapters.classes import class_key
+from hedgerow.adapters.fitted import Given, already_fitted
 from hedgerow.adapters.inputs import Inputs, locate, offered
-from hedgerow.adapters.scorer import NO_TREES, FunctionScorer, already_fitted
+from hedgerow.adapters.scorer import NO_TREES, Foreign, are_probabilities, ask, from_logits
+from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.threads import thread_count
-from hedgerow.flows.dataset import Flows
 from hedgerow.flows.labels import is_benign_word
 from hedgerow.flows.layout import matching
 
 _TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(int32)": np.int32}
+_LABELS = ("tensor(int64)", "tensor(int32)", "tensor(string)", "tensor(bool)")
+_NOTES = (f"{NO_TREES} ONNX graphs are only run, not read.",)
 
 
 @cache
@@ -30,23 +35,67 @@ def _session(graph: bytes) -> Any:
 
 def _tensor(values: np.ndarray, slot: Any) -> np.ndarray:
     if slot.type != "tensor(string)":
-        values = values.clip(-3e38, 3e38).astype(_TYPES.get(slot.type, np.float32))
+        values = values.astype(float).clip(-3e38, 3e38).astype(_TYPES.get(slot.type, np.float32))
     return values[:, None] if values.ndim < len(slot.shape) else values
 
 
-def _scores(graph: bytes, feeds: dict[str, np.ndarray]) -> Any:
-    """The last output, which is where exporters put the probabilities."""
-    found = _session(graph).run(None, feeds)[-1]
-    if not isinstance(found, list):
-        return found
-    benign = [key for key in found[0] if key == 0 or is_benign_word(str(key))]
-    if not benign:
-        raise InputError("Cannot tell which of the ONNX model's classes is benign.")
-    return np.clip([1 - sum(row[key] for key in benign) for row in found], 0, 1)
+def _table(output: Any) -> Floats:
+    """scikit-learn's exporter gives a dict of the classes' probabilities for each row."""
+    return np.array([list(row.values()) for row in output] if isinstance(output, list) else output)
 
 
-def from_file(path: Path, flows: Flows) -> Candidate:
-    graph = path.read_bytes()
+def _labels_shown(probabilities: Floats, predicted: np.ndarray) -> list[object]:
+    """A tensor does not name its classes, so each gets the label of the flow that it most suits."""
+    count = max(2, probabilities.reshape(len(predicted), -1).shape[1])
+    if probabilities.size == len(predicted):
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    places = {
+        label: int(probabilities[predicted == label].mean(axis=0).argmax())
+        for label in np.unique(predicted)
+    }
+    if count == len(places) == 2:  # whatever its threshold, they are in the order of their scores
+        return sorted(places, key=lambda label: probabilities[predicted == label, 1].mean())
+    if all(class_key(label) == str(place) for label, place in places.items()):
+        return list(range(count))
+    has_benign = count > 2 or any(is_benign_word(str(label)) for label in places)
+    by_place = {place: label for label, place in places.items()}
+    return [by_place.get(i, f"output {i}" if has_benign else "benign") for i in range(count)]
+
+
+def _described(
+    name: str,
+    graph: bytes,
+    columns: tuple[str, ...],
+    arrays: Callable[[pl.DataFrame], list[np.ndarray]],
+    flows: pl.DataFrame,
+) -> Foreign:
+    """Exporters put the label first, if there is one, and the scores last."""
+
+    def run(frame: pl.DataFrame) -> Any:
+        pairs = zip(_session(graph).get_inputs(), arrays(frame), strict=True)
+        return _session(graph).run(None, {slot.name: _tensor(one, slot) for slot, one in pairs})
+
+    def outputs(frame: pl.DataFrame) -> Floats:
+        return as_probabilities(_table(run(frame)[-1]))
+
+    shown, slots = ask(name, run, flows), _session(graph).get_outputs()
+    scores = _table(shown[-1])
+    if slots[-1].type in _LABELS and not set(map(class_key, np.unique(scores))) <= {"0", "1"}:
+        raise InputError(f"{name} gives only labels; export it with its probabilities.")
+    as_probabilities: Any = np.asarray if are_probabilities(scores) else from_logits
+    if len(slots) == 1 or slots[0].type not in _LABELS:
+        labels = list(shown[-1][0]) if isinstance(shown[-1], list) else []
+        return Foreign(name, columns, outputs, labels, notes=_NOTES)
+    labels = (
+        list(shown[-1][0])
+        if isinstance(shown[-1], list)
+        else _labels_shown(as_probabilities(scores), shown[0].ravel())
+    )
+    return Foreign(name, columns, outputs, labels, lambda frame: run(frame)[0], notes=_NOTES)
+
+
+def from_file(path: Path, given: Given) -> Candidate:
+    graph, flows, name = path.read_bytes(), given.flows, given.name
     try:
         slots = _session(graph).get_inputs()
     except Exception:  # ONNX Runtime's errors share no narrower class
@@ -55,25 +104,22 @@ def from_file(path: Path, flows: Flows) -> Candidate:
         ) from None
     names = [slot.name for slot in slots]
     if len(slots) == 1 and not matching(names, offered(flows)):
-        width = slots[0].shape[-1] if isinstance(slots[0].shape[-1], int) else len(flows.features)
-        inputs = Inputs.of([f"x{index}" for index in range(width)], flows, path.name)
+        width = slots[0].shape[-1]
+        width = width if isinstance(width, int) else len(given.own.columns or flows.features)
+        inputs = Inputs.of(given.names(range(width)), flows, path.name)
         needs = inputs.needs
 
         def arrays(frame: pl.DataFrame) -> list[np.ndarray]:
             return [inputs(frame)]
     else:
-        found = locate(names, flows, path.name)
-        needs = {column: offered(flows)[column] for column in found.values()}
+        found = list(locate(given.names(names), flows, path.name).values())
+        needs = {column: offered(flows)[column] for column in found}
 
         def arrays(frame: pl.DataFrame) -> list[np.ndarray]:
             filled = frame.with_columns(pl.col(pl.String).fill_null(""))
-            return [filled[found[name]].to_numpy() for name in names]
+            return [filled[column].to_numpy() for column in found]
 
-    def predict(frame: pl.DataFrame) -> Any:
-        pairs = zip(_session(graph).get_inputs(), arrays(frame), strict=True)
-        return _scores(graph, {slot.name: _tensor(values, slot) for slot, values in pairs})
+    def describe(rows: pl.DataFrame) -> Foreign:
+        return _described(name, graph, tuple(needs), arrays, rows)
 
-    scorer = FunctionScorer(
-        path.stem, predict, tuple(needs), (f"{NO_TREES} ONNX graphs are only run, not read.",)
-    )
-    return already_fitted(path.stem, "Your ONNX model", lambda _job: scorer, needs)
+    return already_fitted(given, "Your ONNX model", needs, describe)

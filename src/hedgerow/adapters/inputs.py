@@ -1,8 +1,10 @@
 """Finding a fitted model's inputs among a table's columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,29 @@ from hedgerow.flows.encoding import TreeView, category_codes
 from hedgerow.flows.values import Kind
 from hedgerow.readers.names import by_key, column_key, folded
 from hedgerow.trees import Forest
+
+
+def as_pandas(frame: pl.DataFrame) -> Any:
+    import pandas
+
+    return pandas.DataFrame({values.name: values.to_numpy() for values in frame})
+
+
+def native(frame: pl.DataFrame) -> Any:
+    """pandas where it is installed, as parts of scikit-learn take nothing else."""
+    return as_pandas(frame) if find_spec("pandas") else frame
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Makes typed flow columns into what an estimator takes."""
+
+    call: Callable[[pl.DataFrame], Any]
+    sources: list[str]  # the flow column behind each of its inputs
+    coded: frozenset[str] = frozenset()  # numbers that it gets as categories
+
+    def __call__(self, frame: pl.DataFrame) -> Any:
+        return self.call(frame)
 
 
 def offered(flows: Flows) -> dict[str, Kind]:
@@ -31,15 +56,16 @@ def locate(names: Sequence[str], flows: Flows, model: str) -> dict[str, str]:
     return {name: known[column_key(name)] for name in names}
 
 
-def positional(count: int, flows: Flows, model: str) -> list[str]:
+def positional(count: int, features: Mapping[str, Kind], model: str) -> list[str]:
     """For a model that kept no names: the features, or the numeric ones, in the table's order."""
-    numbers = [name for name, kind in flows.features.items() if kind == "number"]
-    if count not in (len(flows.features), len(numbers)):
+    numbers = [name for name, kind in features.items() if kind == "number"]
+    if count not in (len(features), len(numbers)):
         raise InputError(
-            f"{model} takes {count} unnamed inputs, but the flows have {len(flows.features)} "
-            f"features, {len(numbers)} of them numeric; wrap it in a function and pass that."
+            f"{model} takes {count} unnamed inputs, but the flows have {len(features)} "
+            f"features, {len(numbers)} of them numeric; name them with "
+            "hedgerow.OwnModel(model, columns=[...])."
         )
-    return numbers if count == len(numbers) else list(flows.features)
+    return numbers if count == len(numbers) else list(features)
 
 
 def are_placeholders(names: Sequence[str]) -> bool:
@@ -73,6 +99,13 @@ def _dummy_key(column: str, value: str) -> str:
     return column_key(f"{column}_{value}")
 
 
+def dummy_owner(name: str, kinds: Mapping[str, Kind]) -> str | None:
+    """The category that a name such as `proto_tcp` would be a dummy of."""
+    key, categories = column_key(name), (one for one in kinds if kinds[one] == "category")
+    owners = (one for one in categories if f"{key}_".startswith(f"{column_key(one)}_"))
+    return max(owners, key=len, default=None)
+
+
 @dataclass(frozen=True)
 class Inputs:
     """Builds the matrix that a model was trained on."""
@@ -91,12 +124,11 @@ class Inputs:
         """`names` are columns or pandas-style dummies. `codes` gives categories by position."""
         kinds, known = offered(flows), by_key(offered(flows))
         if are_placeholders(names) and not all(column_key(name) in known for name in names):
-            names = positional(len(names), flows, model)
-        categories = sorted((n for n in kinds if kinds[n] == "category"), key=len, reverse=True)
+            names = positional(len(names), flows.features, model)
         each, missing = [], []
         for index, key in enumerate(map(column_key, names)):
             listing = (codes or {}).get(index)
-            owner = next((n for n in categories if f"{key}_".startswith(f"{column_key(n)}_")), None)
+            owner = dummy_owner(names[index], kinds)
             if key in known and (listing is not None or kinds[known[key]] == "number"):
                 each.append(_Input(known[key], None if listing is None else tuple(listing)))
             elif owner and (key not in known or not names[index][-1].isalnum()):
@@ -114,6 +146,10 @@ class Inputs:
     def __call__(self, frame: pl.DataFrame) -> Floats:
         return np.stack([one(frame[one.column]) for one in self.each]).T
 
+    def feed(self) -> Feed:
+        coded = frozenset(one.column for one in self.each if one.codes is not None)
+        return Feed(self, [one.column for one in self.each], coded)
+
     def view(self, forest: Forest) -> TreeView:
-        stepped = frozenset(one.column for one in self.each if one.codes is not None)
-        return TreeView(forest, self, tuple(one.column for one in self.each), stepped)
+        feed = self.feed()
+        return TreeView(forest, self, tuple(feed.sources), feed.coded)

@@ -6,6 +6,7 @@ import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.inputs import locate, offered
+from hedgerow.adapters.scorer import ForeignClasses
 from hedgerow.core.arrays import Floats
 from hedgerow.detectors.job import Job
 from hedgerow.detectors.training import assemble
@@ -16,6 +17,7 @@ from hedgerow.flows.layout import matching
 from hedgerow.flows.meanings import OUTCOME
 from hedgerow.flows.quantities import Quantity
 from hedgerow.model.contract import Model
+from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts, Scorer
 from hedgerow.readers.batch import Batch, Origin
@@ -38,6 +40,10 @@ def _sources(schema: InputSchema, flows: Flows, name: str) -> dict[str, list[str
     return {column: [spelling[one] for one in sources] for column, sources in wanted.items()}
 
 
+def _read(schema: InputSchema, frame: pl.DataFrame) -> pl.DataFrame:
+    return schema.read(Batch(frame, Origin("the flows")))
+
+
 @dataclass(frozen=True)
 class _OnOtherColumns(Scorer):
     """A scorer on a table that has its columns under other names, or only what they derive from."""
@@ -51,10 +57,17 @@ class _OnOtherColumns(Scorer):
         return self.inner.gives_logits
 
     def _own(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return self.schema.read(Batch(frame, Origin("the flows")))
+        return _read(self.schema, frame)
+
+    @property
+    def class_count(self) -> int | None:
+        return self.inner.class_count
 
     def margin(self, frame: pl.DataFrame) -> Floats:
         return self.inner.margin(self._own(frame))
+
+    def assess(self, frame: pl.DataFrame) -> tuple[Floats, Floats | None]:
+        return self.inner.assess(self._own(frame))
 
     def tree_view(self) -> TreeView | None:
         if (view := self.inner.tree_view()) is None:
@@ -98,6 +111,13 @@ def from_model(model: Model, name: str, flows: Flows) -> Candidate:
         if list(needs) == list(schema.columns):
             return model.with_heads(heads)
         moved = [replace(one, scorer=_OnOtherColumns(one.scorer, schema, sources)) for one in heads]
-        return assemble(name, replace(job, schema=job.schema.with_columns(needs)), moved)
+        own = model.class_predictor if isinstance(model, FlowModel) else None
+        return replace(
+            assemble(name, replace(job, schema=job.schema.with_columns(needs)), moved),
+            class_names=model.classes.names,
+            benign_classes=model.classes.benign,
+            class_predictor=own
+            and ForeignClasses(lambda rows: own.probabilities(_read(schema, rows))),
+        )
 
     return Candidate(name, about, build, already_fitted=True, needs=needs)

@@ -38,7 +38,7 @@ def _unreliable(layout: Layout) -> set[str]:
     }
 
 
-def _inputs(job: Job) -> _Inputs:
+def hardened_inputs(job: Job) -> _Inputs:
     """Only what a sender cannot move, or can only raise."""
     policies = policies_to_prove(job.policies)
     frame, moves = job.roles.fit.frame, trends(policies)
@@ -76,14 +76,14 @@ def why_not_hardened(job: Job) -> str | None:
             "no policy that a proof can cover says which of its columns a sender can change "
             f"(see {option('mutable')})"
         )
-    if not _inputs(job).can_rise:
+    if not hardened_inputs(job).can_rise:
         return "its policies leave no column to learn from"
     return None
 
 
 def fit_hardened(job: Job) -> HardenedScorer:
     """Every tree rises with every input that a sender can raise, so no action ever helps."""
-    encoder, quantities, can_rise = _inputs(job)
+    encoder, quantities, can_rise = hardened_inputs(job)
     booster = boost(
         job,
         partial(encode, encoder, quantities),

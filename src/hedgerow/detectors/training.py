@@ -1,6 +1,6 @@
 """From flows to a deployable model: fit each layer, calibrate it, and add a class predictor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from hedgerow.core.errors import InputError, listed
@@ -22,7 +22,7 @@ from hedgerow.flows.census import take_census
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import Encoder
 from hedgerow.flows.history import is_unlabelled, missing_endpoints, read_history, sequence_roles
-from hedgerow.flows.roles import training_roles
+from hedgerow.flows.roles import TrainingRoles, training_roles
 from hedgerow.model.contract import Model
 from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.head import Head
@@ -67,13 +67,17 @@ def fit_model(name: str, job: Job) -> Model:
     return assemble(name, job, [first, *capped])
 
 
-def _labelled_job(
-    flows: Flows, policies: Sequence[PolicyName], seed: int, settings: Settings
+def labelled_job(
+    flows: Flows,
+    policies: Sequence[PolicyName],
+    seed: int,
+    settings: Settings,
+    divide: Callable[..., TrainingRoles] = training_roles,
 ) -> Job:
     specs, census = choose_policies(flows, policies), take_census(flows)
     for note in census.notes():
         log.warning(note)
-    roles = training_roles(census.rows.merged(), seed, settings.fit_rows)
+    roles = divide(census.rows.merged(), seed, settings.fit_rows)
     if len(roles.fit) >= settings.fit_rows:
         log.warning(f"Fitting on a stratified sample of {len(roles.fit):,} distinct flows.")
     bound = bind_policies(specs, roles.fit.frame, flows.features, flows.profile)
@@ -92,6 +96,7 @@ def train_model(
     local_net: Sequence[str],
     seed: int,
     settings: Settings,
+    divide: Callable[..., TrainingRoles] = training_roles,
 ) -> Model:
     """The detector that was asked for, or the default for these flows, fitted on all of them."""
     name = asked or DEFAULT_WITH_LABELS
@@ -109,7 +114,7 @@ def train_model(
                 f"{option('local_net')} is not for {name}; "
                 f"add {option('detector', DEFAULT_WITHOUT_LABELS)}, or leave it out."
             )
-        job = _labelled_job(flows, policies, seed, settings)
+        job = labelled_job(flows, policies, seed, settings, divide)
     if not asked and detector.unproved_twin and (why := detector.obstacle(job)):
         name = detector.unproved_twin
         log.warning(f"Building {name}, which has no proof against evasion: {why}.")

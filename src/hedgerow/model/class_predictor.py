@@ -1,5 +1,6 @@
 """A second model that predicts the class, for detectors that only say benign or attack."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,14 @@ from hedgerow.model.manifest import Stored, StoredForest
 from hedgerow.model.tree_scorer import require_width
 
 
+class ClassModel(Stored, ABC):
+    @abstractmethod
+    def probabilities(self, frame: pl.DataFrame) -> Floats:
+        """(rows, classes)."""
+
+
 @dataclass(frozen=True)
-class ClassPredictor(Stored):
+class ClassPredictor(ClassModel):
     stored_as = "namer"
 
     encoder: Encoder
@@ -23,7 +30,6 @@ class ClassPredictor(Stored):
             require_width(forest, len(self.encoder.sources))
 
     def probabilities(self, frame: pl.DataFrame) -> Floats:
-        """(rows, classes)."""
         matrix = self.encoder(frame)
         margins = np.column_stack([forest.margin(matrix) for forest in self.forests])
         odds = np.exp(margins - margins.max(axis=1, keepdims=True))

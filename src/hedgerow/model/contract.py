@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
+from hedgerow.explain.conversion import BASE_VALUE, as_shap
 from hedgerow.flows.addresses import Networks
 from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.flows.labels import Classes
@@ -203,26 +204,43 @@ class Model(Stored, ABC, Generic[OwnState]):
         parts = self.score_batches(as_flows(flows), explain=explain)
         return pl.concat(parts, how="vertical_relaxed")
 
-    def explain(self, flows: Any) -> pl.DataFrame:
-        """The rows of `score`, each with its `reasons` and the numbers behind them.
-
-        Those are a `shap.COLUMN` for each feature, or `novelty`'s `strength.KIND` for each check.
-
-        >>> explained = hedgerow.load("farm.hedge").explain("flows.csv")
-        >>> {"reasons", "shap.duration"} <= set(explained.columns)
-        True
-        """
-        flows, tables = as_flows(flows), []
+    def _explained(self, flows: Flows) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The rows of `explain`, and the typed flows."""
         if holds_codes(flows):
-            return self.score(flows, explain=True)  # which says why it cannot be done
+            self.score(flows, explain=True)  # which says why it cannot be done
         identifiers, state = self.schema.identifiers(flows), self.new_state()
+        tables, read = [], []
         for batch, typed in self.read_batches(flows):
             verdicts = self.judge(typed, state)
             reasons, evidence = verdicts.explain(np.arange(batch.frame.height))
-            table = verdicts.table(batch.columns(identifiers))
-            table = table.with_columns(reasons.alias("reasons"), *evidence)
-            tables.append(blanked(table, self.unjudged(typed, verdicts), identifiers))
-        return pl.concat(counting_unjudged(tables), how="vertical_relaxed")
+            table = verdicts.table(batch.columns(identifiers)).with_columns(reasons=reasons)
+            if (bases := verdicts.base_values()) is not None:
+                table = table.with_columns(pl.Series(BASE_VALUE, bases))
+            tables.append(
+                blanked(table.hstack(evidence), self.unjudged(typed, verdicts), identifiers)
+            )
+            read.append(typed)
+        return pl.concat(counting_unjudged(tables), how="vertical_relaxed"), pl.concat(read)
+
+    def explain(self, flows: Any) -> pl.DataFrame:
+        """The rows of `score`, each with its `reasons` and the numbers behind them.
+
+        Those are a `base_value` and a `shap.COLUMN` for each feature, which add up to the margin
+        before calibration; or `novelty`'s `strength.KIND` for each check.
+
+        >>> explained = hedgerow.load("farm.hedge").explain("flows.csv")
+        >>> {"reasons", "base_value", "shap.duration"} <= set(explained.columns)
+        True
+        """
+        return self._explained(as_flows(flows))[0]
+
+    def to_shap(self, flows: Any) -> Any:
+        """The numbers of `explain` as a `shap.Explanation`, for that package's plots.
+
+        >>> hedgerow.load("farm.hedge").to_shap("flows.csv").shape
+        (3000, 10)
+        """
+        return as_shap(*self._explained(as_flows(flows)))
 
     def encode_batches(
         self, flows: Flows, *, record_map: Path | None, epsilon: float | None, unprotected: bool

@@ -13,12 +13,13 @@ from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.progress import log, track
 from hedgerow.core.quantities import percent
 from hedgerow.explain.benign_summary import BenignSummary
+from hedgerow.explain.conversion import SHAP_PREFIX
 from hedgerow.explain.reasons import reasons
 from hedgerow.explain.shapley import permutation_attributions, tree_attributions
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.flows.rows import group_numbers
-from hedgerow.model.class_predictor import ClassPredictor
+from hedgerow.model.class_predictor import ClassModel, ClassPredictor
 from hedgerow.model.contract import Model, State
 from hedgerow.model.head import Head, in_chunks, margins
 from hedgerow.model.manifest import WITHOUT_DEFAULTS, nested
@@ -62,7 +63,7 @@ class FlowModel(Model[NoState]):
     class_names: Annotated[tuple[str, ...], Field(alias="classes")]
     benign_classes: int
     class_predictor: Annotated[
-        Annotated[ClassPredictor, nested(ClassPredictor)] | None, Field(alias="namer")
+        Annotated[ClassModel, nested(ClassPredictor)] | None, Field(alias="namer")
     ]
     benign_summary: Annotated[BenignSummary, Field(alias="usual")]
 
@@ -70,6 +71,7 @@ class FlowModel(Model[NoState]):
     def _parts_fit_together(self) -> Self:
         """A model that loads must score, so its parts are tried on its typical flows."""
         count, predictor = len(self.class_names), self.class_predictor
+        assert predictor is None or isinstance(predictor, ClassPredictor)  # no other is stored
         counts = (self.heads[0].scorer.class_count, predictor and len(predictor.forests))
         if not 0 < self.benign_classes < count or not set(counts) <= {None, count}:
             raise ValueError("its classes do not add up")
@@ -204,17 +206,22 @@ class _FlowVerdicts(Verdicts):
     def _distinct_alert(self) -> Bools:
         return self._model.heads[0].alerts(self._by_head.max(axis=0))
 
+    def _class_odds(self, places: Ints) -> Floats | None:
+        if (predictor := self._model.class_predictor) and len(places):
+            parts = in_chunks(self._flows[places])
+            return np.concatenate([predictor.probabilities(part) for part in parts])
+        return None if self._class_probabilities is None else self._class_probabilities[places]
+
+    def class_probabilities(self) -> Floats | None:
+        return self._class_odds(self._group)
+
     @cached_property
     def class_index(self) -> Ints:
-        alert, predictor = self._distinct_alert, self._model.class_predictor
+        alert = self._distinct_alert
         index = np.where(alert, self.classes.benign, 0)
         is_attack = np.arange(len(self.classes.names)) >= self.classes.benign
         unsure = np.flatnonzero(np.where(alert, is_attack.sum(), (~is_attack).sum()) > 1)
-        odds = None if self._class_probabilities is None else self._class_probabilities[unsure]
-        if predictor and len(unsure):
-            parts = in_chunks(self._flows[unsure])
-            odds = np.concatenate([predictor.probabilities(part) for part in parts])
-        if odds is not None:
+        if (odds := self._class_odds(unsure)) is not None:
             index[unsure] = np.where(is_attack == alert[unsure, None], odds, -1).argmax(axis=1)
         return index[self._group]
 
@@ -230,6 +237,14 @@ class _FlowVerdicts(Verdicts):
                 values[leading == index] = permutation_attributions(scorer.margin, own, references)
         return values
 
+    def base_values(self) -> Floats:
+        typical, scorers = self._model.typical_flows(), [one.scorer for one in self._model.heads]
+        bases = [
+            view.forest.expected_margin if (view := one.tree_view()) else one.margin(typical).mean()
+            for one in scorers
+        ]
+        return np.array(bases)[self._by_head.argmax(axis=0)[self._group]]
+
     def explain(self, rows: Ints, device_names: Mapping[str, str] | None = None) -> Explanation:
         model, places = self._model, self._group[rows]
         chosen = self._flows.select(list(model.schema.columns))[places]
@@ -239,12 +254,12 @@ class _FlowVerdicts(Verdicts):
         for start in track(range(0, flows.height, _EXPLAINED_AT_ONCE), "Explaining"):
             part = slice(start, start + _EXPLAINED_AT_ONCE)
             values[part] = self._attributions(flows[part], leading[part])
-        towards_verdict = np.where(self._distinct_alert[places, None], values, -values)
-        phrases = reasons(flows, towards_verdict, model.benign_summary, model.schema.profile.units)
+        alerts, units = self._distinct_alert[places], model.schema.profile.units
+        phrases = reasons(flows, values, alerts, model.benign_summary, units)
         return Explanation(
             pl.Series("reasons", phrases, pl.String).gather(group),
             pl.DataFrame(
-                {f"shap.{name}": values[group, i] for i, name in enumerate(flows.columns)}
+                {SHAP_PREFIX + name: values[group, i] for i, name in enumerate(flows.columns)}
             ),
         )
 

@@ -61,12 +61,12 @@ class Head(Stored):
         return self.alerts(scores)
 
     def cut(self) -> float:
-        """The lowest margin that alerts."""
+        """The lowest margin of its trees that is sure to alert."""
         low, high = -1e6, 1e6
         while low < (middle := (low + high) / 2) < high:
             alerts = self.alerts(self.probability(np.array([middle])))[0]
             low, high = (low, middle) if alerts else (middle, high)
-        return high
+        return high + self.scorer.rounding
 
     def on_scale(self, scores: Floats, threshold: float) -> Floats:
         """The scores stretched so that this head's threshold falls on another."""

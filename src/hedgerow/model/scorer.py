@@ -58,6 +58,11 @@ class Scorer(Stored, ABC):
         """(rows,) in float64; higher is more hostile. No row depends on another."""
 
     @property
+    def rounding(self) -> float:
+        """How far the margin may be from its trees', where another library adds them up."""
+        return 0.0
+
+    @property
     def class_count(self) -> int | None:
         """How many classes `assess` gives probabilities for, if it gives any."""
         return None

@@ -47,6 +47,14 @@ class Verdicts(ABC):
     def unusual(self) -> dict[str, Bools]:
         """For each way to differ from the training flows, in words, the flows that do."""
 
+    def class_probabilities(self) -> Floats | None:
+        """(rows, classes), from whatever names the class, if that gives probabilities."""
+        return None
+
+    def base_values(self) -> Floats | None:
+        """What each flow's Shapley values are measured from, if its evidence is such values."""
+        return None
+
     def raised(self, rows: Ints) -> dict[str, Bools]:
         """For these alerts, every attack class that each one raises, in order of precedence."""
         found = self.class_index[rows]

@@ -105,10 +105,11 @@ def _by_class(model: Model, test: Rows, alert: Bools, predicted: Ints | None) ->
 
 
 def _predicts_these_classes(model: Model, test: Rows) -> bool:
-    # A separate test table may add attack classes, which go after the model's own.
+    # The test table or the model may have attack classes of its own, which go last.
     shared = test.classes.names[: len(model.classes.names)]
     has_known_attack = (test.attack & (test.class_index < len(shared))).any()
-    return bool(model.predicts_classes and shared == model.classes.names and has_known_attack)
+    agree = shared == model.classes.names[: len(shared)]
+    return bool(model.predicts_classes and agree and has_known_attack)
 
 
 def _cost(model: Model, test: Rows) -> Cost:
@@ -144,7 +145,7 @@ def assess_clean(case: StageInput) -> Findings:
     metrics |= error_rates(test.attack, alert)
     metrics |= score_intervals(test.attack, alert, case.rng("intervals"))
     if predicted is not None:
-        seen = np.union1d(test.class_index, predicted)
+        seen = np.union1d(test.class_index, predicted[predicted < len(test.classes.names)])
         metrics["macro_f1"] = float(np.mean(np.array(classes.f1)[seen]))
         metrics["class_accuracy"] = float(np.mean(predicted == test.class_index))
     if (uncalibrated := model.uncalibrated(test.frame)) is not None:

@@ -34,10 +34,13 @@ def read_xgboost(model: Any, class_index: int | None) -> Nodes:
 
 
 def _booster_of(wrapper: Any) -> Any:
-    """The trees that the wrapper predicts with: after early stopping, not all of them."""
     if wrapper.missing is not None and not np.isnan(wrapper.missing):
         raise UnsupportedModel(f"The model reads {wrapper.missing} as missing, in place of NaN.")
-    booster = wrapper.get_booster()
+    return best_rounds(wrapper.get_booster())
+
+
+def best_rounds(booster: Any) -> Any:
+    """The trees that a wrapper predicts with: after early stopping, not all of them."""
     best = booster.attr("best_iteration")
     return booster if best is None else booster[: int(best) + 1]
 
