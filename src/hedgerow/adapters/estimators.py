@@ -35,7 +35,7 @@ from hedgerow.flows.values import as_text
 from hedgerow.model.scorer import sigmoid
 from hedgerow.trees import Forest, UnsupportedModel
 from hedgerow.trees.importers.xgboost import best_rounds
-from hedgerow.trees.rewriting import for_other_class, with_missing_at
+from hedgerow.trees.rewriting import with_missing_at
 
 METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -86,9 +86,8 @@ def _forest(trees: Any, gets_sparse: bool = False) -> Forest:
 def _hardened_view(model: Hardened, feed: Feed) -> TreeView:
     ours = dict(zip(model.feature_names_in_, feed.sources, strict=True))
     derived = [one.renamed(ours) for one in model.quantities_]
-    forest = _forest(model.estimator_)
     return TreeView(
-        for_other_class(forest) if model.attack_index_ == 0 else forest,
+        _forest(model.estimator_),
         lambda frame: model.matrix(feed(frame)),
         (*(ours[name] for name in model.sources_), *(one.columns[0] for one in derived)),
         quantities=dict(enumerate(derived, len(model.sources_))),

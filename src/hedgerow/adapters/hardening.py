@@ -104,7 +104,7 @@ class Hardened(ClassifierMixin, BaseEstimator):
                 f"against attack, not on {len(self.classes_)} classes."
             )
         plan, (ours, theirs) = self.plan, self._survey(X)
-        self.attack_index_ = int(attack_sides(self.classes_, plan.benign, "y").argmax())
+        towards_attack = 1 if attack_sides(self.classes_, plan.benign, "y")[1] else -1
         self.feature_names_in_ = np.array(list(self._kinds), dtype=object)
         self.n_features_in_, frame = len(self._kinds), self._typed(X)
         fixed, rising = (
@@ -136,7 +136,7 @@ class Hardened(ClassifierMixin, BaseEstimator):
         if not can_rise:
             raise InputError("A sender can lower every column that the estimator reads.")
         trees = clone(parts_of(self.estimator).last)
-        signs = [rises * (1 if self.attack_index_ else -1) for rises in can_rise]
+        signs = [rises * towards_attack for rises in can_rise]
         options = {key.rpartition("__")[2]: value for key, value in options.items()}
         for x, held_y in options.pop("eval_set", eval_set)[-1:]:
             held_y = (np.asarray(held_y) == self.classes_[1]).astype(int)
