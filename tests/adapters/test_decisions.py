@@ -149,3 +149,19 @@ def test_files_get_names_that_tell_them_apart(team):
         booster.save_model(path)
     found = candidates_for([(None, str(path)) for path in paths], hedgerow.read_flows(team.flows))
     assert [one.name for one in found] == ["old-model", "new-model", "other", "a-json", "a-ubj"]
+
+
+@pytest.mark.parametrize("kind", ["trees", "imputer", "refuses gaps"])
+def test_what_zeek_leaves_unset_reaches_a_model_as_a_gap(kind, team, built, tmp_path):
+    flows, unset = team.flows.fillna({"resp_pkts": 0}), ["duration", "orig_bytes", "resp_bytes"]
+    flows["duration"] += 1e-6
+    flows.loc[np.random.default_rng(0).random(len(flows)) < 0.1 + 0.5 * team.y, unset] = np.nan
+    flows.to_csv(path := tmp_path / "conn.csv", index=False)
+    model, x = {
+        "trees": (team.xgboost(), flows[unset]),
+        "imputer": (prepared(team.forest()), flows[NUMBERS]),
+        "refuses gaps": (LogisticRegression(max_iter=999), flows[unset].fillna(0)),
+    }[kind]
+    ours = built(model.fit(x, team.y), path)
+    assert np.array_equal(ours.score(path)["alert"], model.predict(x))
+    assert (ours.heads[0].scorer.tree_view() is None) == (kind == "refuses gaps")

@@ -79,7 +79,7 @@ def _forest(trees: Any, gets_sparse: bool = False) -> Forest:
     # XGBoost reads as missing its `missing` value, and what a sparse matrix leaves out.
     sentinels = np.array([trees.missing, 0 if gets_sparse else None], float)
     for sentinel in np.unique(sentinels[~np.isnan(sentinels)]):
-        forest = with_missing_at(forest, sentinel)
+        forest = with_missing_at(forest, sentinel, range(forest.n_features))
     return forest
 
 

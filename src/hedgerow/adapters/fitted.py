@@ -12,6 +12,7 @@ from hedgerow.adapters.classes import NAME_THEM, ClassReading, class_key
 from hedgerow.adapters.inputs import as_pandas, locate, offered
 from hedgerow.adapters.own_model import OwnModel
 from hedgerow.adapters.scorer import Foreign, ForeignScorer
+from hedgerow.adapters.unset import UnsetRule
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.job import Job
 from hedgerow.detectors.training import assemble
@@ -22,6 +23,7 @@ from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.head import Head, in_chunks
 
 _BACKWARDS_BELOW = 0.2  # AUC
+_SAMPLE_ROWS = 30_000
 _NUMBERED = ("0", "1")
 
 
@@ -73,16 +75,19 @@ def already_fitted(
     needs: Mapping[str, Kind],
     describe: Callable[[pl.DataFrame], Foreign],
     *,
-    scores_attacks: bool = False,
+    is_function: bool = False,
 ) -> Candidate:
-    """`describe` gets real flows. With `scores_attacks`, its second class is always the attack."""
+    """`describe` gets real flows. A function scores attacks, on flows as we read them."""
     name, named, benign = given.name, given.own.classes, given.flows.label_rule.benign
+    unset = UnsetRule.of(given.flows, () if is_function else needs)
+    needs = {**needs, **dict.fromkeys(unset.anchors.values(), "number")}
 
     def build(job: Job) -> FlowModel:
         rows = job.roles.fit
-        model = describe(in_chunks(rows.frame)[0])
+        sample = rows.frame.gather_every(1 + len(rows) // _SAMPLE_ROWS)
+        model = unset.applied(describe(sample), sample)
         count = model.probabilities(rows.frame.head(2)).shape[1]
-        labels = named or (("benign", "attack") if scores_attacks else model.labels or range(count))
+        labels = named or (("benign", "attack") if is_function else model.labels or range(count))
         if len(labels) != count:
             raise InputError(f"{name} gives {count} classes, not {len(labels)}; {NAME_THEM}.")
         reading = ClassReading.of(labels, rows.classes, benign, name)
@@ -109,5 +114,5 @@ def from_function(given: Given) -> Candidate:
 
     model = Foreign(given.name, tuple(needs), outputs, alerts_on_tie=True)
     return already_fitted(
-        given, "Your scoring function", needs, lambda _flows: model, scores_attacks=True
+        given, "Your scoring function", needs, lambda _flows: model, is_function=True
     )

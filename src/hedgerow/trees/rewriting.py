@@ -1,6 +1,6 @@
 """Forests that say what another says, of the other class or on other inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -45,11 +45,12 @@ def for_other_class(forest: Forest) -> Forest:
     return Forest.from_arrays(arrays | {"base": base, "leaf_values": -arrays["leaf_values"]})
 
 
-def with_missing_at(forest: Forest, sentinel: float) -> Forest:
-    """The same trees, reading as missing whatever equals `sentinel` in float32."""
+def with_missing_at(forest: Forest, sentinel: float, features: Iterable[int]) -> Forest:
+    """The same trees, for which these features are missing if they are `sentinel` in float32."""
     splits, sentinel = _Splits(forest), float(np.float32(sentinel))
     missing_left = splits.arrays["missing_left"]
-    crossing = np.flatnonzero(splits.go_right(np.full(len(missing_left), sentinel)) == missing_left)
+    differs = splits.go_right(np.full(len(missing_left), sentinel)) == missing_left
+    crossing = np.flatnonzero(differs & np.isin(splits.feature, list(features)))
     band = [through_float32(sentinel, strict=strict) for strict in (True, False)]
     return splits.rebuilt(
         np.concatenate([splits.owner, np.repeat(crossing, 2)]),
