@@ -1,6 +1,7 @@
 """Someone else's ONNX model: one matrix in, or one input for each column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def _table(output: Any) -> Floats:
 
 
 def _labels_shown(probabilities: Floats, predicted: np.ndarray) -> list[object]:
-    """A tensor does not name its classes, so each gets the label of the flow that it most suits."""
+    """A tensor does not name its classes, so each gets the label of the flows that it most suits."""
     count = max(2, probabilities.reshape(len(predicted), -1).shape[1])
     if probabilities.size == len(predicted):
         probabilities = np.column_stack([1 - probabilities, probabilities])
@@ -83,15 +84,22 @@ def _described(
     if slots[-1].type in _LABELS and not set(map(class_key, np.unique(scores))) <= {"0", "1"}:
         raise InputError(f"{name} gives only labels; export it with its probabilities.")
     as_probabilities: Any = np.asarray if are_probabilities(scores) else from_logits
+    model = Foreign(name, columns, outputs, notes=_NOTES)
+    if isinstance(shown[-1], list):
+        model = replace(model, labels=list(shown[-1][0]))
     if len(slots) == 1 or slots[0].type not in _LABELS:
-        labels = list(shown[-1][0]) if isinstance(shown[-1], list) else []
-        return Foreign(name, columns, outputs, labels, notes=_NOTES)
-    labels = (
-        list(shown[-1][0])
-        if isinstance(shown[-1], list)
-        else _labels_shown(as_probabilities(scores), shown[0].ravel())
-    )
-    return Foreign(name, columns, outputs, labels, lambda frame: run(frame)[0], notes=_NOTES)
+        return model
+    labels = model.labels or _labels_shown(as_probabilities(scores), shown[0].ravel())
+    keys = np.array(list(map(class_key, labels)))
+
+    def predict(frame: pl.DataFrame) -> np.ndarray:
+        """A label that none of those flows had is that of the likeliest output."""
+        given = np.array([class_key(label) for label in run(frame)[0].ravel()])
+        if (is_known := np.isin(given, keys)).all():
+            return given
+        return np.where(is_known, given, keys[model.probabilities(frame).argmax(axis=1)])
+
+    return replace(model, labels=labels, predict=predict)
 
 
 def from_file(path: Path, given: Given) -> Candidate:

@@ -52,7 +52,12 @@ def _described(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> F
 
     def outputs(frame: pl.DataFrame) -> Floats:
         found = _outputs(module, inputs(frame))
-        return from_logits(found) if are_logits else found
+        if are_logits:
+            return from_logits(found)
+        # A sigmoid for each class need not add up to 1.
+        return (
+            found if found.shape[1] == 1 else found / found.sum(axis=1, keepdims=True).clip(1e-30)
+        )
 
     try:
         are_logits = ask(name, gives_logits, flows)
@@ -61,13 +66,16 @@ def _described(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> F
             f"{error} It was given {len(inputs.each)} inputs, from {listed(inputs.needs, 5)}; to "
             "name others, pass hedgerow.OwnModel(module, columns=[...])."
         ) from error
-    note = f"Its outputs were read as {'logits' if are_logits else 'probabilities'}."
+    note = (
+        f"It was given {listed(inputs.needs, 5)}, in that order, and its outputs were read as "
+        f"{'logits' if are_logits else 'probabilities'}."
+    )
     return Foreign(name, tuple(inputs.needs), outputs, notes=(note,))
 
 
 def from_module(given: Given) -> Candidate:
     """A copy runs on the CPU, in evaluation mode, so that the user's own is left as it is."""
-    module = copy.deepcopy(given.own.model).cpu().eval()
+    module = ask(given.name, copy.deepcopy, given.own.model).cpu().eval()
     numbers = [name for name, kind in given.flows.features.items() if kind == "number"]
     inputs = Inputs.of(given.own.columns or numbers, given.flows, given.name)
     describe = partial(_described, given.name, module, inputs)

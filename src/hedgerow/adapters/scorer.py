@@ -26,10 +26,10 @@ def cause_of(error: Exception) -> str:
     return " ".join(str(error).split())[:300].rstrip(".")
 
 
-def ask(name: str, function: Callable[[pl.DataFrame], Any], flows: pl.DataFrame) -> Any:
+def ask(name: str, function: Callable[[Any], Any], given: Any) -> Any:
     """Runs the user's code, whose failure is bad input."""
     try:
-        return function(flows)
+        return function(given)
     except InputError:
         raise
     except Exception as error:
@@ -90,8 +90,9 @@ class Foreign:
         """The output that it chooses for each flow."""
         if self.predict is None:
             found = self.probabilities(frame)
-            ties = (found[:, 1] == 0.5) & self.alerts_on_tie & (found.shape[1] == 2)
-            return np.where(ties, 1, found.argmax(axis=1))
+            if found.shape[1] > 2:
+                return found.argmax(axis=1)
+            return (found[:, 1] >= 0.5 if self.alerts_on_tie else found[:, 1] > 0.5).astype(int)
         given, places = np.unique(self._ask(self.predict, frame), return_inverse=True)
         keys = list(map(class_key, self.labels))
         if strange := [key for key in map(class_key, given) if key not in keys]:
@@ -175,7 +176,7 @@ class ForeignScorer(Scorer):
 
     def assess(self, frame: pl.DataFrame) -> tuple[Floats, Floats | None]:
         if self.view:
-            margin = self.view.forest.margin(self.view.encode(frame))
+            margin = self.view.forest.margin(ask(self.model.name, self.view.encode, frame))
             if self.own_cut is not None and not self.gives_logits:
                 margin = margin.round(12).clip(0, 1)  # so that 8 votes in 10 are 0.8
             return self._settled(frame, margin), None

@@ -1,0 +1,44 @@
+"""The examples in docs/own-model.md run, and do what the page says."""
+
+import json
+
+import pytest
+
+import hedgerow
+
+PAGE = "docs/own-model.md"
+
+
+@pytest.fixture
+def folder(farm, tmp_path, monkeypatch):
+    farm.write_csv(tmp_path / "flows.csv")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_from_an_xgboost_model_to_a_passing_gate(blocks, shell, folder):
+    (training, hardening, *_), (before, after) = blocks(PAGE, "python"), blocks(PAGE, "sh")
+    exec(training, names := {})
+    assert "Not ready." in shell(before, folder)
+    exec(hardening, names)
+    shell(after, folder)
+    first, second = (
+        [rule["passed"] for rule in hedgerow.load_report(out).results["requirements"]]
+        for out in ("before", "after")
+    )
+    assert (first, second) == ([True, False], [True] * 3)
+
+
+def test_from_a_pytorch_module_to_a_passing_gate(blocks, folder):
+    pytest.importorskip("torch")
+    exec(blocks(PAGE, "python")[2], names := {})
+    (verdict,) = names["report"].typed_results.verdicts
+    assert verdict.evaded > 0 and verdict.evaded_at_most is None
+    assert names["net"].training
+
+
+def test_the_example_audits_an_unfitted_pipeline(blocks, folder):
+    exec(blocks(PAGE, "python")[3], {})
+    mine = json.loads((folder / "my-audit" / "results.json").read_text())["verdicts"][0]
+    assert mine["detector"] == "RandomForestClassifier"
+    assert 0 < mine["evaded"] <= mine["evaded_at_most"]
