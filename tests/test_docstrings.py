@@ -26,7 +26,7 @@ WITH_EXAMPLES = [
     and ">>> " in SOURCE.parent.joinpath(*module.name.split(".")).with_suffix(".py").read_text()
 ]
 METHODS = {
-    Model: "score explain encode save",
+    Model: "score explain to_shap encode save",
     Report: "to_frame model save",
     Flows: "to_frame",
     Binned: "apply",

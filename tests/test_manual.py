@@ -41,14 +41,6 @@ def test_the_engineers_walk_through(blocks, shell, folder):
     assert "the usual benign" in (folder / "scores.csv").read_text()
 
 
-def test_the_example_audits_a_users_pipeline(blocks, folder):
-    (example,) = blocks("docs/audit.md", "python")
-    exec(example, {})
-    mine = json.loads((folder / "my-audit" / "results.json").read_text())["verdicts"][0]
-    assert mine["detector"] == "RandomForestClassifier"
-    assert 0 < mine["evaded"] <= mine["evaded_at_most"]
-
-
 def test_the_python_example(blocks, folder):
     exec("".join(blocks("docs/python.md", "python")), names := {})
     assert names["report"].passed

@@ -26,6 +26,7 @@ def test_from_an_xgboost_model_to_a_passing_gate(blocks, shell, folder):
         [rule["passed"] for rule in hedgerow.load_report(out).results["requirements"]]
         for out in ("before", "after")
     )
+    assert hedgerow.load_report("before").typed_results.verdicts[0].evaded_at_most > 0.5
     assert (first, second) == ([True, False], [True] * 3)
 
 
