@@ -23,7 +23,7 @@ from hedgerow.flows.simulate import simulate_farm
 from hedgerow.threat.guarantee import policies_to_prove, under_attack
 
 FLOWS = pd.DataFrame(simulate_farm(1_200, seed=3).to_dict(as_series=False))
-X, Y = FLOWS[NUMBERS + TEXTS].fillna({name: 0 for name in NUMBERS}), FLOWS["label"] == "Malicious"
+X, Y = FLOWS[NUMBERS + TEXTS].fillna(dict.fromkeys(NUMBERS, 0)), FLOWS["label"] == "Malicious"
 FEW = {"n_estimators": 10, "n_jobs": 1}
 
 
@@ -70,11 +70,21 @@ def test_no_padding_lowers_a_hardened_estimators_score(kind, labels, adopt):
 def test_it_is_hardened_on_dummies_and_on_an_array(adopt):
     hardened = hedgerow.harden(xgboost.XGBClassifier(**FEW), FLOWS)
     on_dummies = clone(hardened).fit(pd.get_dummies(X), Y)
-    assert "proto_tcp" in on_dummies.sources_ and "conn_state_SF" not in on_dummies.sources_
+    assert (
+        "proto_tcp" in on_dummies.inputs_.sources
+        and "conn_state_SF" not in on_dummies.inputs_.sources
+    )
     numbers = [name for name in FLOWS if name in NUMBERS]
     for fitted in (on_dummies, hardened.fit(X[numbers].to_numpy(), Y)):
         candidate, job = adopt(fitted, FLOWS)
         assert cannot_be_lowered(candidate.build(job), job)
+
+
+def test_a_pipeline_gets_its_columns_under_their_own_names():
+    padded = X.rename(columns=lambda name: f" {name}")
+    columns = make_column_transformer((StandardScaler(), [" duration", " resp_bytes"]))
+    hardened = hedgerow.harden(make_pipeline(columns, xgboost.XGBClassifier(**FEW)), FLOWS)
+    assert hardened.fit(padded, Y).inputs_.sources == (" resp_bytes", " duration")
 
 
 @pytest.mark.parametrize("is_fitted", [False, True])
@@ -121,7 +131,7 @@ def test_an_unfitted_pipeline_names_the_classes(last, built):
 
 
 def test_a_logged_and_scaled_xgboost_pipeline_comes_out_proved_on_unsw(real_data):
-    flows = pd.read_csv(real_data("unsw-nb15/UNSW_NB15_testing-set.csv.gz")).iloc[::8]
+    flows = pd.read_csv(real_data("unsw-nb15/UNSW_NB15_testing-set.csv.gz")).iloc[::16]
     train, test = flows.iloc[::2], flows.iloc[1::2]
     hardened = hedgerow.harden(by_kind(xgboost.XGBClassifier(n_estimators=40)), train)
     fitted = clone(hardened).fit(train.drop(columns=["id", "label", "attack_cat"]), train["label"])

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from hedgerow.adapters.classes import attack_sides, class_key
+from hedgerow.adapters.inputs import has_names
 from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.progress import log
@@ -22,7 +23,7 @@ from hedgerow.flows.profile import Profile
 from hedgerow.flows.roles import TrainingRoles, training_roles
 from hedgerow.flows.rows import Rows
 from hedgerow.model.verdicts import Verdicts
-from hedgerow.readers.typed import is_frame, read_frame
+from hedgerow.readers.typed import read_frame
 
 _LABEL = "hedgerow_label"
 _CLEAR = 1e-9  # of a half, so that no tie decides a verdict
@@ -83,7 +84,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _frame(self, x: Any, *, reset: bool) -> pl.DataFrame:
-        if is_frame(x) and any(isinstance(name, str) for name in x.columns):
+        if has_names(x):
             validate_data(self, x, reset=reset, skip_check_array=True)
             frame = pl.concat((one.frame for one in read_frame(x)), how="vertical_relaxed")
         else:

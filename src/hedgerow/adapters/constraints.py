@@ -8,16 +8,25 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from hedgerow.adapters.libraries import (
-    is_lightgbm,
-    is_xgboost,
-    parts_of,
-)
+from hedgerow.adapters.libraries import expects_classes, is_lightgbm, is_xgboost, parts_of
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.hardened import columns_to_change, hardened_inputs, why_not_hardened
 from hedgerow.detectors.job import Job
 from hedgerow.flows.quantities import Quantity
 from hedgerow.flows.values import Kind
+
+# Settings that go by a column's position, send some number the way of NaN, or make leaves slope.
+_UNDONE: dict[str, object] = {
+    "categorical_feature": None,
+    "categorical_features": None,
+    "feature_types": None,
+    "feature_weights": None,
+    "interaction_constraints": None,
+    "interaction_cst": None,
+    "linear_tree": False,
+    "missing": np.nan,
+    "zero_as_missing": False,
+}
 
 
 @dataclass(frozen=True)
@@ -50,32 +59,21 @@ def plan_for(job: Job, benign: Sequence[str] = ()) -> HardeningPlan:
 
 
 def monotone_settings(trees: Any, signs: list[int]) -> dict[str, Any] | None:
-    """The settings that make these trees monotone, or None if there are none.
-
-    Those that go by a column's position, or that send some number the way of NaN, are undone.
-    """
+    """The settings that make these trees monotone, or None if there are none."""
     if not hasattr(trees, "__sklearn_tags__") or not is_classifier(trees):
         return None
     own = trees.get_params()
-    undone: dict[str, Any] = {"interaction_constraints": None}
-    if is_xgboost(trees) and own["booster"] != "gblinear":
-        settings = {"monotone_constraints": tuple(signs)}
-        undone |= {"missing": np.nan, "feature_types": None, "feature_weights": None}
-        undone |= {"objective": "binary:logistic", "num_class": None} if _is_multi(own) else {}
-    elif is_lightgbm(trees):
-        settings = {"monotone_constraints": tuple(signs)}
-        undone |= {"zero_as_missing": False, "linear_tree": False, "categorical_feature": None}
-        undone |= {"objective": "binary", "num_class": None} if _is_multi(own) else {}
-    elif "monotonic_cst" in own:
+    if "monotonic_cst" in own:
         settings = {"monotonic_cst": tuple(signs)}
-        undone = {"categorical_features": None, "interaction_cst": None}
+    elif is_lightgbm(trees) or (is_xgboost(trees) and own["booster"] != "gblinear"):
+        settings = {"monotone_constraints": tuple(signs)}
     else:
         return None
+    undone = dict(_UNDONE)
+    if expects_classes(trees):
+        undone |= dict.fromkeys(("num_class", "eval_metric", "metric", "class_weight"))
+        undone["objective"] = "binary" if is_lightgbm(trees) else "binary:logistic"
     return {key: value for key, value in undone.items() if key in own} | settings
-
-
-def _is_multi(settings: dict[str, Any]) -> bool:
-    return str(settings["objective"]).startswith("multi")
 
 
 def hardenable(estimator: Any) -> Any | None:

@@ -84,13 +84,14 @@ def _forest(trees: Any, gets_sparse: bool = False) -> Forest:
 
 
 def _hardened_view(model: Hardened, feed: Feed) -> TreeView:
-    ours = dict(zip(model.feature_names_in_, feed.sources, strict=True))
-    derived = [one.renamed(ours) for one in model.quantities_]
+    inputs = model.inputs_
+    ours = dict(zip(inputs.kinds, feed.sources, strict=True))
+    derived = [one.renamed(ours) for one in inputs.quantities]
     return TreeView(
         _forest(model.estimator_),
-        lambda frame: model.matrix(feed(frame)),
-        (*(ours[name] for name in model.sources_), *(one.columns[0] for one in derived)),
-        quantities=dict(enumerate(derived, len(model.sources_))),
+        lambda frame: inputs(feed(frame)),
+        (*(ours[name] for name in inputs.sources), *(one.columns[0] for one in derived)),
+        quantities=dict(enumerate(derived, len(inputs.sources))),
     )
 
 
@@ -163,8 +164,6 @@ def described(estimator: Any, name: str, feed: Feed) -> Foreign:
 
 def _codes_taken_as_numbers(columns: list[str], parts: Parts, flows: Flows) -> list[str]:
     """Categories such as protocol numbers, which we hold as text and pandas would not."""
-    if isinstance(parts.last, Hardened):  # it types its own columns
-        return []
     encoders = [step for step in within(parts.steps) if hasattr(step, "categories_")]
     words = {v for step in encoders for own in step.categories_ for v in own if isinstance(v, str)}
     found = []
@@ -192,8 +191,10 @@ def _feed(given: Given) -> Feed:
         feed = Inputs.of(names, flows, given.name).feed()
         return replace(feed, call=lambda rows: native(pl.from_numpy(feed(rows), own, orient="row")))
     sources = list(locate(names, flows, given.name).values())
-    numbers = pl.col(_codes_taken_as_numbers(sources, parts, flows)).cast(pl.Float64, strict=False)
     renamed = [pl.col(source).alias(name) for source, name in zip(sources, own, strict=True)]
+    if isinstance(parts.last, Hardened) and not parts.steps:  # it types its own columns
+        return Feed(lambda frame: frame.select(renamed), sources)
+    numbers = pl.col(_codes_taken_as_numbers(sources, parts, flows)).cast(pl.Float64, strict=False)
     return Feed(lambda frame: native(frame.with_columns(numbers).select(renamed)), sources)
 
 

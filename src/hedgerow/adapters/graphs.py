@@ -46,7 +46,7 @@ def _table(output: Any) -> Floats:
 
 
 def _labels_shown(probabilities: Floats, predicted: np.ndarray) -> list[object]:
-    """A tensor does not name its classes, so each gets the label of the flows that it most suits."""
+    """A tensor does not name its classes, so each gets the label of the flows that it suits."""
     count = max(2, probabilities.reshape(len(predicted), -1).shape[1])
     if probabilities.size == len(predicted):
         probabilities = np.column_stack([1 - probabilities, probabilities])

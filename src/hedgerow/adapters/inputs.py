@@ -15,6 +15,7 @@ from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import TreeView, category_codes
 from hedgerow.flows.values import Kind
 from hedgerow.readers.names import by_key, column_key, folded
+from hedgerow.readers.typed import is_frame
 from hedgerow.trees import Forest
 
 
@@ -27,6 +28,11 @@ def as_pandas(frame: pl.DataFrame) -> Any:
 def native(frame: pl.DataFrame) -> Any:
     """pandas where it is installed, as parts of scikit-learn take nothing else."""
     return as_pandas(frame) if find_spec("pandas") else frame
+
+
+def has_names(x: Any) -> bool:
+    """Whether it is a frame whose columns are not merely numbered."""
+    return is_frame(x) and any(isinstance(name, str) for name in x.columns)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,12 @@ def is_fitted(estimator: Any) -> bool:
     return True
 
 
+def expects_classes(booster: Any) -> bool:
+    """Whether XGBoost or LightGBM was told that there are many classes."""
+    objective = getattr(booster, "objective", None)
+    return isinstance(objective, str) and objective.startswith(("multi", "softmax", "ova", "ovr"))
+
+
 def evaluation_set(estimator: Any, x: Any, y: Any) -> dict[str, Any]:
     """The options of its `fit` that give it these rows to stop early on."""
     options = inspect.signature(estimator.fit).parameters
@@ -106,7 +112,7 @@ def _works_on_columns(step: Any) -> bool:
         return step.func is not None and not is_arithmetic
     if isinstance(named := getattr(step, "categorical_features", None), list | tuple):
         return any(isinstance(one, str) for one in named)
-    if type(step).__module__.startswith("hedgerow."):
+    if type(step).__module__.startswith("hedgerow."):  # ours read flow columns
         return True
     if not hasattr(step, "transform") or isinstance(step, Pipeline):
         return False

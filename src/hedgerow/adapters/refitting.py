@@ -18,6 +18,7 @@ from hedgerow.adapters.hardening import Hardened
 from hedgerow.adapters.inputs import Feed, native
 from hedgerow.adapters.libraries import (
     evaluation_set,
+    expects_classes,
     is_lightgbm,
     is_trees,
     is_xgboost,
@@ -36,7 +37,7 @@ from hedgerow.flows.values import Kind
 from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.thresholds import calibrated
 
-_MAX_CLASS_CELLS = 1_000_000  # rows times classes
+_MAX_CLASS_CELLS = 200_000  # rows times classes
 _LIGHTGBM_PATIENCE = ("early_stopping_round", "early_stopping_rounds", "n_iter_no_change")
 
 
@@ -67,12 +68,6 @@ def _fit(estimator: Any, x: Any, y: Ints, held: Any, held_y: Ints) -> Any:
     return estimator.fit(x, y)
 
 
-def _needs_classes(estimator: Any) -> bool:
-    """Whether it is a booster that was told to expect many classes."""
-    objective = getattr(parts_of(estimator).last, "objective", None)
-    return isinstance(objective, str) and objective.startswith(("multi", "softmax", "ova"))
-
-
 def _fitted(
     estimator: Any, feed: Feed, job: Job, rows: Rows, *, by_class: bool
 ) -> tuple[Any, Ints]:
@@ -81,7 +76,8 @@ def _fitted(
     y, held_y = (one.class_index if by_class else one.attack.astype(int) for one in (rows, held))
     present, known = np.unique(y), np.isin(held_y, y)
     settings = {key: job.seed for key in fresh.get_params() if key.endswith("random_state")}
-    settings |= {key: len(present) for key in fresh.get_params() if key.endswith("num_class")}
+    if expects_classes(last := parts_of(fresh).last):
+        last.set_params(num_class=len(present))
     y, held_y = np.searchsorted(present, y), np.searchsorted(present, held_y[known])
     x, held_x = feed(rows.frame), feed(held.frame.filter(known))
     return _fit(fresh.set_params(**settings), x, y, held_x, held_y), present
@@ -109,27 +105,29 @@ def _class_model(estimator: Any, name: str, feed: Feed, job: Job) -> ForeignClas
     return ForeignClasses(lambda frame: reading.by_class(model.probabilities(frame)))
 
 
-def _feed(estimator: Any, job: Job, rows: Rows) -> tuple[Feed, str]:
-    """What it is given, and what to say if it cannot be fitted on that."""
+def _feed(estimator: Any, job: Job, rows: Rows) -> tuple[Feed, str, str]:
+    """What it is given, that in words, and advice for when it cannot be fitted on it."""
     columns, parts = list(job.columns), parts_of(estimator)
     has_gaps = any(rows.frame[column].has_nulls() for column in columns)
     text = [column for column, kind in job.columns.items() if kind == "category"]
     if takes_frame(estimator, has_text=bool(text), has_gaps=has_gaps):
         advice = f" Encode or drop the text columns ({listed(text)}) in its first step."
+        if isinstance(estimator, Hardened):  # it takes text, and Polars
+            return Feed(lambda frame: frame.select(columns), columns), "the flow columns", ""
         feed = Feed(lambda frame: native(frame.select(columns)), columns)
-        return feed, "the flow columns: {}." + advice.replace("{}", "") * bool(text)
+        return feed, "the flow columns", advice * bool(text)
     # A step such as a logarithm is meant for the flows' own units.
     in_units = is_trees(parts.last) or any(isinstance(s, FunctionTransformer) for s in parts.steps)
     encoder = Encoder.as_in_paper(rows.frame, job.columns, scaled=not in_units)
-    advice = "To get the flow columns by name, begin a pipeline with a ColumnTransformer."
-    return Feed(encoder, list(encoder.sources)), "the encoded flows: {}. " + advice
+    advice = " To get the flow columns by name, begin a pipeline with a ColumnTransformer."
+    return Feed(encoder, list(encoder.sources)), "the encoded flows", advice
 
 
 def refit(estimator: Any, name: str, job: Job) -> FlowModel:
     rows = job.roles.fit.distinct()
-    feed, failure = _feed(estimator, job, rows)
+    feed, given, advice = _feed(estimator, job, rows)
     try:
-        if _needs_classes(estimator):
+        if expects_classes(parts_of(estimator).last):
             scorer = _by_class(estimator, name, feed, job, job.roles.fit)
         else:
             fitted, sides = _fitted(estimator, feed, job, rows, by_class=False)
@@ -137,9 +135,10 @@ def refit(estimator: Any, name: str, job: Job) -> FlowModel:
             scorer = ForeignScorer.of(described(fitted, name, feed), reading, rows.frame)
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError) as error:
-        why = failure.replace("{}", cause_of(error), 1)
-        raise InputError(f"{name} could not be fitted on {why}") from error
+    except Exception as error:  # each library has errors of its own
+        raise InputError(
+            f"{name} could not be fitted on {given}: {cause_of(error)}.{advice}"
+        ) from error
     model = assemble(name, job, [calibrated(job.roles, scorer)])
     if scorer.class_count:
         return model
