@@ -1,4 +1,4 @@
-"""The Python interface: read_flows, train, audit, load and load_report."""
+"""The Python interface: read_flows, train, harden, audit, load and load_report."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.model.contract import Model
 
 if TYPE_CHECKING:
+    from hedgerow.adapters.hardening import Hardened
     from hedgerow.report.report import Report
 
 Name = str | os.PathLike[str]
@@ -95,6 +96,22 @@ def train(
     )
 
 
+def harden(estimator: Any, flows: Any, *, policies: Name | Sequence[Name] = ()) -> "Hardened":
+    """An unfitted copy of the estimator whose alerts no action of the sender can remove.
+
+    It takes XGBoost, LightGBM and those of scikit-learn's trees that have monotone constraints,
+    alone or in a pipeline. `flows` only say what each column means; fit the result as usual.
+
+    >>> from xgboost import XGBClassifier
+    >>> hardened = hedgerow.harden(XGBClassifier(n_estimators=20), "flows.csv")
+    >>> "duration" in hardened.plan.rising, "conn_state" in hardened.plan.dropped
+    (True, True)
+    """
+    from hedgerow.adapters import hardening
+
+    return hardening.harden(estimator, as_flows(flows), _as_list(policies))
+
+
 def audit(
     flows: Any,
     *,
@@ -106,6 +123,9 @@ def audit(
     seeds: int | Sequence[int] = (),
     quick: bool = False,
     require: str | Sequence[str] = (),
+    baseline: Any = None,
+    attack_rate: float = 0.001,
+    flows_per_day: float | None = None,
     threshold: float | None = None,
     max_fpr: float | None = None,
     local_net: str | Sequence[str] = (),
@@ -118,6 +138,7 @@ def audit(
 
     Each of `detectors` is a built-in name, a model file, an estimator (refitted for each seed),
     a fitted model, or a function from a frame to scores. A dict gives them names.
+    `baseline` is one more, which the others must be no worse than.
     With `out`, the report is saved there, and an interrupted audit resumes.
 
     >>> report = hedgerow.audit("flows.csv", detectors="booster", quick=True, require="fpr<=0.1")
@@ -144,6 +165,9 @@ def audit(
         seeds=_as_list(seeds),
         threshold=threshold,
         require=_as_list(require),
+        baseline=baseline,
+        attack_rate=attack_rate,
+        flows_per_day=flows_per_day,
         local_net=_as_list(local_net or None),
     )
     ready = Audit(as_flows(flows), request)

@@ -19,10 +19,22 @@ class Candidate:
     built_in: str | None = None  # its name in the registry
     already_fitted: bool = False
     needs: dict[str, Kind] = field(default_factory=dict)  # columns, which may not be features
+    # Builds the hardened form of the user's estimator, where `hedgerow.harden` can take it.
+    # It raises InputError where the job's policies leave nothing to harden it against.
+    hardened: Callable[[Job], Model] | None = None
     # As in the registry's Detector.
     sequential: bool = False
     fit_cost: float = 1.0
     unproved_twin: str | None = None
+
+    @property
+    def fits_slowly(self) -> bool:
+        return bool(self.built_in and find_detector(self.built_in).neural)
+
+    @property
+    def heads(self) -> int:
+        """As far as is known before it is built."""
+        return len(find_detector(self.built_in).layers) if self.built_in else 1
 
     def obstacle(self, job: Job) -> str | None:
         """Why it cannot be fitted on this job, if that is known in advance."""

@@ -26,6 +26,16 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
 
 
+def rate(share: float) -> str:
+    """As `percent`, but a share below 1% keeps two significant figures."""
+    return f"{roughly(100 * share)}%" if 0 < share < 0.01 else percent(share)
+
+
+def roughly(value: float) -> str:
+    """Two significant figures, for an estimate."""
+    return number(float(f"{value:.2g}"))
+
+
 def span(seconds: float) -> str:
     """Such as "90 seconds", "12 minutes" or "3.5 days"."""
     units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))

@@ -38,17 +38,14 @@ def _unreliable(layout: Layout) -> set[str]:
     }
 
 
-def _inputs(job: Job) -> _Inputs:
+def hardened_inputs(job: Job) -> _Inputs:
     """Only what a sender cannot move, or can only raise."""
     policies = policies_to_prove(job.policies)
     frame, moves = job.roles.fit.frame, trends(policies)
     left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
-    usable = {
-        name: kind
-        for name, kind in job.columns.items()
-        if moves.get(name, Trend.FIXED) in _CANNOT_FALL and name not in left_out
-    }
-    encoder = Encoder.for_trees(frame, usable, lowest=set(filter(moves.get, usable)))
+    dropped, constrained = columns_to_change(job)
+    usable = {name: kind for name, kind in job.columns.items() if name not in dropped}
+    encoder = Encoder.for_trees(frame, usable, lowest=set(constrained))
     derived = {
         one: trend
         for policy in policies
@@ -61,20 +58,32 @@ def _inputs(job: Job) -> _Inputs:
     return _Inputs(encoder, tuple(derived), list(map(bool, rising)))
 
 
+def columns_to_change(job: Job) -> tuple[list[str], list[str]]:
+    """The columns to drop, and those that may stay if a higher value never lowers the score."""
+    moves = trends(policies_to_prove(job.policies))
+    left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
+    drop = [
+        name
+        for name in job.columns
+        if name in left_out or moves.get(name, Trend.FIXED) not in _CANNOT_FALL
+    ]
+    return drop, [name for name in job.columns if moves.get(name) and name not in drop]
+
+
 def why_not_hardened(job: Job) -> str | None:
     if not policies_to_prove(job.policies):
         return (
             "no policy that a proof can cover says which of its columns a sender can change "
             f"(see {option('mutable')})"
         )
-    if not _inputs(job).can_rise:
+    if not hardened_inputs(job).can_rise:
         return "its policies leave no column to learn from"
     return None
 
 
 def fit_hardened(job: Job) -> HardenedScorer:
     """Every tree rises with every input that a sender can raise, so no action ever helps."""
-    encoder, quantities, can_rise = _inputs(job)
+    encoder, quantities, can_rise = hardened_inputs(job)
     booster = boost(
         job,
         partial(encode, encoder, quantities),

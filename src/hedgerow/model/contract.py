@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
+from hedgerow.explain.conversion import BASE_VALUE, as_shap
 from hedgerow.flows.addresses import Networks
 from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.flows.labels import Classes
@@ -189,7 +190,8 @@ class Model(Stored, ABC, Generic[OwnState]):
         verdicts = self.judge(flows, state)
         reasons, evidence = verdicts.explain(np.arange(flows.height))
         table = verdicts.table(batch.columns(identifiers))
-        table = table.with_columns(reasons.alias("reasons"), *evidence)
+        bases = [] if (found := verdicts.base_values()) is None else [pl.Series(BASE_VALUE, found)]
+        table = table.with_columns(reasons.alias("reasons"), *bases, *evidence)
         return blanked(table, self.unjudged(flows, verdicts), identifiers)
 
     def _score_codes(self, codes: Flows, explain: bool) -> Iterator[pl.DataFrame]:
@@ -225,16 +227,27 @@ class Model(Stored, ABC, Generic[OwnState]):
     def explain(self, flows: Any) -> pl.DataFrame:
         """The rows of `score`, each with its `reasons` and the numbers behind them.
 
-        Those are a `shap.COLUMN` for each feature, or `novelty`'s `strength.KIND` for each check.
+        Those are a `base_value` and a `shap.COLUMN` for each feature, which add up to the margin
+        before calibration; or `novelty`'s `strength.KIND` for each check.
 
         >>> explained = hedgerow.load("farm.hedge").explain("flows.csv")
-        >>> {"reasons", "shap.duration"} <= set(explained.columns)
+        >>> {"reasons", "base_value", "shap.duration"} <= set(explained.columns)
         True
         """
         flows = as_flows(flows)
         if holds_codes(flows):
             return self.score(flows, explain=True)  # which says why it cannot be done
         return pl.concat(self._tables(flows, self._explain_batch), how="vertical_relaxed")
+
+    def to_shap(self, flows: Any) -> Any:
+        """The numbers of `explain` as a `shap.Explanation`, for that package's plots.
+
+        >>> hedgerow.load("farm.hedge").to_shap("flows.csv").shape
+        (3000, 10)
+        """
+        flows = as_flows(flows)
+        explained = self.explain(flows)
+        return as_shap(explained, pl.concat(typed for _, typed in self.read_batches(flows)))
 
     def encode_batches(
         self, flows: Flows, *, record_map: Path | None, epsilon: float | None, unprotected: bool

@@ -3,11 +3,18 @@
 import time
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.stages.contract import StageInput
-from hedgerow.auditing.stages.metrics import binary_metrics, calibration_metrics
+from hedgerow.auditing.stages.metrics import (
+    binary_metrics,
+    calibration_metrics,
+    error_rates,
+    score_intervals,
+    with_intervals,
+)
 from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.rows import Rows
@@ -15,6 +22,12 @@ from hedgerow.model.contract import Model
 from hedgerow.model.scorer import Facts
 from hedgerow.model.verdicts import Verdicts
 
+OUTCOMES = "outcomes"
+METRICS = (
+    *with_intervals("f1", "mcc", "fpr", "fnr"),
+    *("precision", "recall", "specificity", "accuracy", "balanced_accuracy", "auc"),
+    *("brier", "ece", "brier_uncalibrated", "ece_uncalibrated", "macro_f1", "class_accuracy"),
+)
 _ROC_POINTS = 120
 _TIMED_ROWS = 10_000
 
@@ -92,10 +105,11 @@ def _by_class(model: Model, test: Rows, alert: Bools, predicted: Ints | None) ->
 
 
 def _predicts_these_classes(model: Model, test: Rows) -> bool:
-    # A separate test table may add attack classes, which go after the model's own.
+    # The test table or the model may have attack classes of its own, which go last.
     shared = test.classes.names[: len(model.classes.names)]
     has_known_attack = (test.attack & (test.class_index < len(shared))).any()
-    return bool(model.predicts_classes and shared == model.classes.names and has_known_attack)
+    agree = shared == model.classes.names[: len(shared)]
+    return bool(model.predicts_classes and agree and has_known_attack)
 
 
 def _cost(model: Model, test: Rows) -> Cost:
@@ -128,8 +142,10 @@ def assess_clean(case: StageInput) -> Findings:
         _by_class(model, test, alert, predicted),
         binary_metrics(test.attack, alert, score),
     )
+    metrics |= error_rates(test.attack, alert)
+    metrics |= score_intervals(test.attack, alert, case.rng("intervals"))
     if predicted is not None:
-        seen = np.union1d(test.class_index, predicted)
+        seen = np.union1d(test.class_index, predicted[predicted < len(test.classes.names)])
         metrics["macro_f1"] = float(np.mean(np.array(classes.f1)[seen]))
         metrics["class_accuracy"] = float(np.mean(predicted == test.class_index))
     if (uncalibrated := model.uncalibrated(test.frame)) is not None:
@@ -145,4 +161,7 @@ def assess_clean(case: StageInput) -> Findings:
     )
     notes = [*(facts.notes or ()), *verdicts.caveats(case.test.attack)]
     (findings := Findings(details=details, notes=notes)).add(metrics)
+    if case.is_paired:
+        outcomes = {"attack": test.attack, "rows": test.count, "wrong": alert != test.attack}
+        findings.tables[OUTCOMES] = pl.DataFrame(outcomes)
     return findings
