@@ -49,7 +49,9 @@ def verdict_table(view: View) -> Table:
             [
                 one.detector,
                 *_headline_figures(one),
-                view.estimate(one.detector, "clean", "f1", decimals),
+                Number(None)
+                if one.missed is None
+                else view.estimate(one.detector, "clean", "f1", decimals),
             ]
             for one in view.results.verdicts
         ],
