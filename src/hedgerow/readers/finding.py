@@ -15,7 +15,7 @@ from hedgerow.core.outputs import OWN_FOLDER
 from hedgerow.readers.archives import contents, is_archive, members, stored_file
 from hedgerow.readers.compression import plain_name
 from hedgerow.readers.streams import STDIN, InputFile, chunks
-from hedgerow.readers.survey import HEAD_BYTES, Survey, is_side_table, survey
+from hedgerow.readers.survey import CONTEXT, HEAD_BYTES, Survey, is_side_table, survey
 
 _NAMED_SINGLY = 40  # for one reason; with more, files that differ only in digits go together
 _HIDDEN, _STATISTICS = "hidden", "ZeekControl's statistics"
@@ -46,7 +46,8 @@ class Found:
                 for name in names:
                     alike[re.sub(r"\d[\d:_-]*", "*", name)].append(name)
                 names = [f"{k} ({len(v):,} files)" if v[1:] else v[0] for k, v in alike.items()]
-            notes.append(f"Left out ({reason}): {', '.join(names)}.")
+            opening = f"Used only as {reason}" if reason == CONTEXT else f"Left out ({reason})"
+            notes.append(f"{opening}: {', '.join(names)}.")
         return notes
 
 

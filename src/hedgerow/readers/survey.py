@@ -20,7 +20,7 @@ from hedgerow.readers.zeek_events import SIDE_LOGS
 HEAD_BYTES = 2**16
 _WIDE = 9  # columns
 _OTHER_LOG = "a Zeek log other than conn"
-_SIDE_LOG = f"{_OTHER_LOG}, from which only novelty takes context"
+CONTEXT = "context for novelty"
 _UNKNOWN = "not recognised as flows"
 
 # Zeek's conn log and Suricata's eve log, current or rotated; not conn-summary or conn_long.
@@ -53,7 +53,7 @@ def _zeek_log(name: str, head: bytes) -> Survey:
     if holds_conn or _LOG_NAME.fullmatch(name):
         return Survey(log="zeek", columns=frozenset(map(column_key, STANDARD)))
     kind = stated or (named[2] if (named := _SIDE_NAME.fullmatch(name)) else "")
-    return Survey(_SIDE_LOG, side_log=kind) if kind in SIDE_LOGS else Survey(_OTHER_LOG)
+    return Survey(CONTEXT, side_log=kind) if kind in SIDE_LOGS else Survey(_OTHER_LOG)
 
 
 def _table(file: InputFile, name: str, head: bytes) -> Survey:
