@@ -144,7 +144,7 @@ def test_a_packet_that_was_captured_twice_counts_once(file):
     assert flows(capture(file, twice)).rows() == WHOLE
 
 
-@pytest.mark.parametrize(("count", "gap"), [(1_000, 0.0001), (3, 0.2)])
+@pytest.mark.parametrize(("count", "gap"), [(1_000, 0.0001), (1_000, 0.01), (3, 0.2)])
 def test_what_the_sender_itself_repeats_counts_every_time(file, count, gap):
     packet = udp(DEVICE, SERVER)
     assert flows(capture(file, [(gap * n, packet) for n in range(count)]))["orig_pkts"][0] == count

@@ -89,9 +89,8 @@ class Backlog:
         if reached >= end:
             return with_events(batch, events), None
         is_due = np.arange(frame.height) < np.searchsorted(clock[:-1], reached)
-        return with_events(batch.filter(is_due), events), replace(
-            batch.filter(~is_due), events=None
-        )
+        rest = replace(batch.filter(~is_due), events=None)
+        return with_events(batch.filter(is_due), events), rest
 
     def rest(self) -> pl.DataFrame | None:
         """Some of the events that no flow has come for. None when there are no more."""

@@ -101,10 +101,8 @@ class BatchSource:
             if not self.can_be_reread:
                 raise InputError("This needs to read the flows twice; save them to a file first.")
             rest = islice(self._read(False), self._skipped, None)
-        only = True
-        for batch in self._counted(
-            rest if context else map(without_context, rest), self.first.origin
-        ):
+        only, rest = True, rest if context else map(without_context, rest)
+        for batch in self._counted(rest, self.first.origin):
             only = False
             yield batch
         self._is_one_batch = only

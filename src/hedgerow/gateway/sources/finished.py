@@ -1,9 +1,12 @@
 """Files that are read to their end, in order: archives, captures, Parquet, a folder or a glob."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
+
+import polars as pl
 
 from hedgerow.gateway.sources.feed import CHUNK_BYTES, Feed, Source
 from hedgerow.gateway.sources.rotation import age_order, digest
@@ -76,17 +79,17 @@ class FinishedFiles(Source):
 
     def _unread(self, key: str, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Counts the rows and the events under `key`, and leaves out those counted before."""
-        keys, counts = (key, f"{key} events"), [0, 0]
-        before = [self._saved.get(one, (0, _UNFINISHED))[0] for one in keys]
+        counts = Counter[str]()
+
+        def unread(rows: pl.DataFrame, key: str) -> pl.DataFrame:
+            done, start = self._earlier(key)[0], counts[key]
+            counts[key] += rows.height
+            self._progress[key] = max(done, counts[key]), _UNFINISHED
+            return rows.slice(max(0, done - start))
+
         for batch in batches:
-            parts = [batch.frame, batch.events]
-            for side, part in enumerate(parts):
-                if part is not None:
-                    parts[side] = part.slice(max(0, before[side] - counts[side]))
-                    counts[side] += part.height
-                    self._progress[keys[side]] = max(before[side], counts[side]), _UNFINISHED
-            assert parts[0] is not None
-            yield replace(batch, frame=parts[0], events=parts[1])
+            events = None if batch.events is None else unread(batch.events, f"{key} events")
+            yield replace(batch, frame=unread(batch.frame, key), events=events)
 
     def _file(self, file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:
         head, size = next(content, b""), file.path.stat().st_size

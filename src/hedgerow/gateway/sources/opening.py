@@ -46,11 +46,12 @@ def _belongs_to(followed: Path, other: Path) -> bool:
     return _is_same_log(followed, other) or (is_near and is_rotation_of(followed, other))
 
 
-def _first_to_follow(found: Found, saved: dict[str, Any]) -> Path | None:
+def _first_to_follow(found: Found, saved: dict[str, Any], *, is_folder: bool) -> Path | None:
     """Of one log, as in Zeek's logs/current, or of logs whose names differ only in their dates."""
     files = sorted(found.files, key=lambda file: plain_name(str(file.path)))
     series = {series_of(file.path) for file in files}
-    if (len(files) > 1 and (None in series or len(series) > 1)) or not _can_grow(files[-1].path):
+    is_one_log = len(series) == 1 and (None not in series or (is_folder and len(files) == 1))
+    if not is_one_log or not _can_grow(files[-1].path):
         return None
     return next((f for f in files if not was_read(f, saved.get("files", {}))), files[-1]).path
 
@@ -141,6 +142,6 @@ def open_source(
         and all(_belongs_to(followed, file.path) for file in found.files)
     ):
         return opener.follow(followed, saved)
-    if not once and (first := _first_to_follow(found, saved)):
+    if not once and (first := _first_to_follow(found, saved, is_folder=path.is_dir())):
         return opener.follow(first, {})
     return opener.finished(found)

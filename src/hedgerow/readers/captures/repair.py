@@ -10,25 +10,26 @@ from hedgerow.trees.kernels.jit import checked, checked_kernel
 
 REPEAT_SECONDS = 0.01
 MOST_COPIES = 4  # of one packet, from mirror ports, bridges and routers
+_RUN_SECONDS = 0.05  # between copies that are counted as one run
 _FRAGMENT_SECONDS = 60.0
 _LOOK_AHEAD = 128  # packets, for a first fragment that comes after the others
 _SLOTS = 2**16
-_SEEN = np.dtype([("digest", "i8"), ("time", "f8"), ("copies", "i8")])
+_SEEN = np.dtype([("digest", "i8"), ("time", "f8"), ("copies", "i8"), ("dropped", "i8")])
 _DATAGRAM = np.dtype([("key", "i8"), ("time", "f8"), ("ports", "i8"), ("protocol", "i8")])
 
 
 @checked
 def _drop_if_repeated(packet: Any, seen: Any, window: float) -> None:
     """More copies than a network makes are the sender's own, and then every one counts."""
-    if seen.digest != packet.digest or abs(packet.time - seen.time) > window:
-        seen.digest, seen.time, seen.copies = packet.digest, packet.time, 1
+    gap, seen.time = abs(packet.time - seen.time), packet.time
+    if seen.digest != packet.digest or gap > _RUN_SECONDS:
+        seen.digest, seen.copies, seen.dropped = packet.digest, 1, 0
         return
-    seen.time = packet.time
     seen.copies += 1
-    if seen.copies <= MOST_COPIES:
-        packet.status = REPEATED
-    elif seen.copies == MOST_COPIES + 1:
-        packet.count = MOST_COPIES
+    if seen.copies > MOST_COPIES:
+        packet.count, seen.dropped = 1 + seen.dropped, 0
+    elif gap <= window:
+        packet.status, seen.dropped = REPEATED, seen.dropped + 1
 
 
 @checked
