@@ -165,3 +165,14 @@ def test_what_zeek_leaves_unset_reaches_a_model_as_a_gap(kind, team, built, tmp_
     ours = built(model.fit(x, team.y), path)
     assert np.array_equal(ours.score(path)["alert"], model.predict(x))
     assert (ours.heads[0].scorer.tree_view() is None) == (kind == "refuses gaps")
+
+
+def test_the_class_report_counts_a_class_that_the_table_lacks_as_wrong(team, tmp_path):
+    fitted, _ = team.fit(team.lightgbm(), team.classes)
+    shown = team.classes != "beacon"
+    flows = team.flows[shown].drop_duplicates(NUMBERS + TEXTS)
+    report = hedgerow.audit(
+        flows, detectors=fitted, policies="split", quick=True, out=tmp_path / "a"
+    )
+    (ours,) = (row["mean"] for row in report.summary if row["metric"] == "class_accuracy")
+    assert ours == pytest.approx(fitted.score(flows[NUMBERS], team.classes[flows.index]))

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xgboost
+from adapters.foreign_models import NUMBERS, TEXTS
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -19,17 +20,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.simulate import simulate_farm
-
-NUMBERS = [
-    "duration",
-    "orig_bytes",
-    "resp_bytes",
-    "orig_pkts",
-    "orig_ip_bytes",
-    "resp_pkts",
-    "resp_ip_bytes",
-]
-TEXTS = ["proto", "service", "conn_state"]
 
 
 def with_gaps(flows):
