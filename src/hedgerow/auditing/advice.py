@@ -114,7 +114,7 @@ def _to_ship(figures: DetectorFigures, fitness: Fitness) -> str:
             f"and audit each later version against it with {option('baseline')}."
         )
     if figures.facts.sequential:
-        return "Train it on all of this traffic with `hedgerow train`, and start `hedgerow watch`."
+        return "Train it on all of this traffic with hedgerow train, and start hedgerow watch."
     step = "Deploy your estimator, fitted on all of these flows."
     if path := figures.runs[0].model:
         step = f"Deploy {path} from the audit's folder, which is the model that was tested."
