@@ -202,7 +202,7 @@ def test_context_comes_once_through_rotations_and_crashes(tmp_path, monkeypatch,
 
 @pytest.mark.parametrize("form", FORMS)
 def test_finished_files_go_on_where_they_stopped(tmp_path, monkeypatch, form):
-    monkeypatch.setattr("hedgerow.readers.captures.reading._BATCH_ROWS", 20)
+    monkeypatch.setattr("hedgerow.readers.captures.meter.BATCH_ROWS", 20)
     monkeypatch.setattr("hedgerow.readers.captures.reading._METERED_AT_ONCE", 1)
     monkeypatch.setattr("hedgerow.readers.captures.files._AT_ONCE", 50)
     monkeypatch.setattr("hedgerow.gateway.sources.finished.CHUNK_BYTES", 4_000)

@@ -9,9 +9,9 @@ from hedgerow.gateway.sources.feed import Source
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.captures.frames import FRAME, Frames
 from hedgerow.readers.captures.interface import Interface
-from hedgerow.readers.captures.meter import Meter
+from hedgerow.readers.captures.meter import BATCH_ROWS, Meter
 
-_RELEASE_SECONDS, _RELEASE_ROWS = 0.5, 20_000
+_RELEASE_SECONDS = 0.5
 _COMPLAINT_SECONDS = 3_600
 
 
@@ -43,11 +43,11 @@ class LiveCapture(Source):
             return self._release()
         if frames := self._interface.read():
             meter.take(frames)
-        if meter.waiting >= _RELEASE_ROWS or now - self._released_at > _RELEASE_SECONDS:
-            self._released_at = now
+        if meter.waiting >= BATCH_ROWS or now - self._released_at > _RELEASE_SECONDS:
             meter.faults += {"dropped, as they came too fast": self._interface.take_dropped()}
             # While packets wait in the ring, the system's clock is ahead of the flows.
-            meter.end_idle(None if frames else time.time())
+            if not meter.end_idle(None if frames else time.time()):
+                self._released_at = now
             if meter.waiting:
                 return self._release()
         return [] if frames else None

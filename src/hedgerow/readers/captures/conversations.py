@@ -266,8 +266,8 @@ class FlowTable:
         self._packets += int((packets["status"] == UNDERSTOOD).sum())
         return out[:count].copy()
 
-    def end_idle(self, now: float, *, is_certain: bool) -> np.ndarray:
-        """Ends the flows whose last packet is far from `now`, either way.
+    def end_idle(self, now: float, *, is_certain: bool, most: int) -> np.ndarray:
+        """Ends the flows whose last packet is far from `now`, either way; at `most` the oldest.
 
         A time that packets gave lags behind them, so it cannot end the flows of the latest few.
         """
@@ -277,5 +277,7 @@ class FlowTable:
         is_idle = np.abs(now - table["last"][slots]) >= IDLE_SECONDS
         if not is_certain:
             is_idle &= table["touched"][slots] <= self._packets - WITNESSES
-        table["is_open"][slots[is_idle]] = False
-        return table[slots[is_idle]]
+        slots = slots[is_idle]
+        slots = slots[np.argsort(table["last"][slots], kind="stable")[:most]]
+        table["is_open"][slots] = False
+        return table[slots]

@@ -16,6 +16,7 @@ from hedgerow.readers.captures.repair import Repairer
 from hedgerow.readers.clock import WITNESSES, latest_time
 from hedgerow.readers.events import INTERIM, LAST_PIECE, as_events, joined_events
 
+BATCH_ROWS = 10_000
 _FAULTS = {
     links.NOT_IP: "not IP, or encrypted",
     links.CUT_SHORT: "cut off before the ports",
@@ -67,12 +68,15 @@ class Meter:
             events = self._payloads.events(frames.data, packets)
             self._events += [] if events is None else [events]
 
-    def end_idle(self, now: float | None = None) -> None:
-        """By the clock of the packets, unless `now` is given. Infinity ends every flow."""
-        if now is not None:
-            self._keep(self._table.end_idle(now, is_certain=True))
-        elif len(self._times):
-            self._keep(self._table.end_idle(latest_time(self._times), is_certain=False))
+    def end_idle(self, now: float | None = None) -> bool:
+        """By the clock of the packets, unless `now` is given. Infinity ends every flow.
+
+        Returns whether a batch is due. More flows may then be idle, so call it again.
+        """
+        if now is not None or len(self._times):
+            time = latest_time(self._times) if now is None else now
+            self._keep(self._table.end_idle(time, is_certain=now is not None, most=BATCH_ROWS))
+        return self.waiting >= BATCH_ROWS
 
     def release(self) -> Batch:
         """The flows that have ended, in that order, and the events so far."""

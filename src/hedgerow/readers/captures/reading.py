@@ -19,7 +19,6 @@ from hedgerow.readers.clock import WITNESSES
 from hedgerow.readers.streams import InputFile
 
 INTERIM_SECONDS = 60
-_BATCH_ROWS = 20_000
 _METERED_AT_ONCE = 2**20  # bytes
 _HEAD_BYTES, _CHUNK_BYTES = 2**16, 2**18  # small, as many files may be open at once
 
@@ -42,12 +41,12 @@ def _metered(frames: Iterator[Frames], origin: Origin) -> Iterator[Batch]:
     meter = Meter(origin, INTERIM_SECONDS if origin.with_context else np.inf)
     for some in _gathered(frames):
         meter.take(some)
-        meter.end_idle()
-        if meter.waiting >= _BATCH_ROWS:
+        while meter.end_idle():
             yield meter.release()
     if meter.faults and not meter.understood:
         raise InputError(f"No packet of {origin.name} was understood: {meter.faults_in_words()}.")
-    meter.end_idle(np.inf)
+    while meter.end_idle(np.inf):
+        yield meter.release()
     yield meter.release()
     if meter.repeated:
         log.info(f"{meter.repeated:,} packets of {origin.name} are repeats, and count once.")
