@@ -138,7 +138,7 @@ def _kinds(entry: Entry) -> list[str]:
     kinds = {entry.kind, *(one.kind for one in entry.raised)}
     for kind in kinds & KINDS.keys() if entry.is_novelty else ():
         if _lasted(entry) or (kind in ("new-peer", "beacon") and entry.sides != ["inside"]):
-            kinds.update(KINDS[kind].also)
+            kinds.update(set(KINDS[kind].also) - {"size"})  # which no pace leads to
     return sorted(kinds, key=lambda kind: (kind != entry.kind, kind))
 
 

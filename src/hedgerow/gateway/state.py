@@ -57,13 +57,13 @@ class StateFile(ExitStack):
             self._open()
         except BaseException as error:
             self.close()
-            if (
-                isinstance(error, Timeout)
-                or getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
-            ):
+            code = getattr(error, "sqlite_errorname", "")
+            if isinstance(error, Timeout) or code == "SQLITE_BUSY":
                 raise InputError(f"{path} is in use by another `hedgerow watch`.") from None
-            if isinstance(error, sqlite3.DatabaseError):
+            if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"):
                 raise self.damaged(error) from None
+            if code:  # such as a full disk, for which removing the history is no cure
+                raise InputError(f"Cannot use {path} and its folder: {error}.") from None
             raise
 
     def __enter__(self) -> Self:

@@ -41,7 +41,7 @@ class Devices:
         self._db.execute("UPDATE devices SET flags = NULL, summary = NULL")
         self._db.executemany(
             "INSERT INTO devices VALUES (?1, ?2, ?3, NULL, ?4, ?5) "
-            "ON CONFLICT DO UPDATE SET host_name = ?3, flags = ?4, summary = ?5",
+            "ON CONFLICT (id) DO UPDATE SET host_name = ?3, flags = ?4, summary = ?5",
             (
                 (
                     *(one[key] for key in ("id", "address", "host_name")),
@@ -56,7 +56,7 @@ class Devices:
         """Takes each sender's id, its address and the time; and when other devices answered."""
         self._db.executemany(
             "INSERT INTO devices (id, address, heard) VALUES (?1, ?2, ?3) "
-            "ON CONFLICT DO UPDATE SET address = ?2, heard = ?3",
+            "ON CONFLICT (id) DO UPDATE SET address = ?2, heard = ?3",
             heard,
         )
         self._db.executemany(
@@ -77,7 +77,7 @@ class Devices:
     def count(self, hours: Iterable[tuple[str, int, int, float, float]]) -> None:
         """Adds flows, bytes sent and bytes received to a device's hour."""
         self._db.executemany(
-            "INSERT INTO activity VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE "
+            "INSERT INTO activity VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (device, hour) DO UPDATE "
             "SET flows = flows + ?3, sent = sent + ?4, received = received + ?5",
             hours,
         )
