@@ -102,7 +102,8 @@ class History:
         """How an open incident stands now, since its records come hours apart."""
         number, content = self._write(Entry.of(text), text)
         self._db.execute(
-            "INSERT INTO records VALUES (?1, ?2, NULL) ON CONFLICT (number) DO UPDATE SET since = ?2",
+            "INSERT INTO records VALUES (?1, ?2, NULL) "
+            "ON CONFLICT (number) DO UPDATE SET since = ?2",
             [number, content],
         )
 
