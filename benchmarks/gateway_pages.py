@@ -64,6 +64,10 @@ def filled_state(folder):
     return state, record
 
 
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def main(folder):
     state, record = filled_state(folder)
     pages = {
@@ -81,13 +85,15 @@ def main(folder):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http\S+", server.stderr.readline())[0]
-            print("| page | median | worst of 20 |\n| --- | --- | --- |")
+            print("| page | median | worst of 20 | CPU time |\n| --- | --- | --- | --- |")
             with httpx.Client(base_url=url, trust_env=False) as client:
                 for title, path in pages.items():
+                    before = cpu_seconds(server.pid)
                     answers = [client.get(path).raise_for_status() for _ in range(REPEATS)]
                     times = [one.elapsed.total_seconds() for one in answers]
                     median, worst = duration(statistics.median(times)), duration(max(times))
-                    print(f"| {title} | {median} | {worst} |")
+                    cpu = duration((cpu_seconds(server.pid) - before) / REPEATS)
+                    print(f"| {title} | {median} | {worst} | {cpu} |")
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
         finally:
             server.terminate()

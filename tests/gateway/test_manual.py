@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 from gateway.servers import page_server
-from gateway.support import HEADER, flow, lines, normal, once, telnet, write
+from gateway.support import HEADER, LATER, flow, lines, normal, once, telnet, write
 
 from hedgerow.gateway.metrics import Metrics
 
@@ -29,6 +29,16 @@ def test_the_walk_through_runs_and_prints_what_it_shows(blocks, shell, tmp_path)
     said += shell("".join(rest), tmp_path)
     assert [shown for shown in blocks("docs/gateway.md", "text") if shown.strip() not in said] == []
     assert "Alerts allowed: 1" in said
+
+
+def test_the_operating_page_s_allow_list_and_update_run(blocks, shell, model, tmp_path):
+    (tmp_path / "logs").mkdir()
+    log = write(tmp_path / "logs/conn.log", HEADER + lines(*normal(LATER), telnet(30)))
+    allow = write(tmp_path / "allow.toml", blocks("docs/operating.md", "toml")[0])
+    shutil.copy(model, tmp_path / "farm.hedge")
+    once(model, log, state=tmp_path / "watch.state", allow=allow)
+    said = shell(blocks("docs/operating.md", "sh")[1], tmp_path)
+    assert "pump-3, whose first incident began" in said and "Wrote farm.hedge" in said
 
 
 def test_the_page_names_every_metric():

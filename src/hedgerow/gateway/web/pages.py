@@ -183,6 +183,8 @@ def summary(visit: Visit) -> Shown:
         datetime(*day.timetuple()[:3]).timestamp() for day in (first, last + timedelta(1))
     )
     which = Selection(between=(start, end))
+    skip = _IN_SUMMARY * (visit.page - 1)
+    entries = state.history.entries(which, _IN_SUMMARY + 1, skip, worst=True)
     hours = range(int(start // HOUR), math.ceil(min(end, time.time()) / HOUR))
     return "summary", {
         "first": first,
@@ -191,7 +193,10 @@ def summary(visit: Visit) -> Shown:
         "hours_watched": state.devices.hours_watched(hours.start, hours.stop - 1),
         "known": sum(one.is_known for one in visit.directory.devices.values()),
         "counts": state.history.outcomes(which),
-        "entries": state.history.entries(which, _IN_SUMMARY, worst=True),
+        "entries": entries[:_IN_SUMMARY],
+        "skipped": skip,
+        "has_more": len(entries) > _IN_SUMMARY,
+        "query": {"from": first, "to": last},
         "forgotten": state.history.forgotten,
         "now": time.time(),
     }
