@@ -147,13 +147,20 @@ class AllowList:
         """The alerts that no rule allows."""
         if not self._rules or alerts.is_empty():
             return alerts
-        present = {*alerts["device_id"].unique(), *alerts["device"].unique()}
+        raised: dict[str, set[str]] = {}  # so that most of many rules are passed over at once
+        for device_id, address, kind in (
+            alerts.select("device_id", "device", "kind").unique().rows()
+        ):
+            for key in (device_id, address):
+                raised.setdefault(key, set()).add(kind)
         allowed = np.zeros(alerts.height, bool)
         packed: dict[str, Packed] = {}
         for rule, device, peer in self._rules:
-            if (
-                device and device.is_exact and present.isdisjoint(device.ids)
-            ) or rule.has_expired():
+            if device and device.is_exact:
+                kinds = {kind for key in device.ids for kind in raised.get(key, ())}
+                if kinds.isdisjoint(rule.kind or kinds):
+                    continue
+            if rule.has_expired():
                 continue
             ends = (("device", device), ("peer", peer))
             terms = _terms(rule) + [one.hold(alerts, end, packed) for end, one in ends if one]
