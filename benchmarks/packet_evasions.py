@@ -15,26 +15,19 @@ ATTACKED, SEED = 1_000, 2027
 def main():
     if not (path := data_file("ton-iot/train_test_network.csv.gz")):
         return 0
-    published = pl.read_csv(path, infer_schema_length=None)
-    # Zeek keeps microseconds, and Hedgerow's own meter milliseconds.
-    tables = {
-        "as published": published,
-        "in whole milliseconds": published.with_columns(pl.col("duration").round(3)),
-    }
-    alerts = {}
-    for title, table in tables.items():
-        with tempfile.TemporaryDirectory() as folder:
-            found = check_evasions(table, table["label"] == 1, Path(folder), ATTACKED, SEED)
-        alerts[title] = found.still_alerting.total()
-        print(f"\n### ToN-IoT, with durations {title}\n")
-        print(f"- {found.evaded:,} of {found.attacked:,} detected attacks evade on the table")
-        for cause, count in found.unwritten.most_common():
-            print(f"- {count:,} not written: {cause}")
-        print(f"- {found.written:,} written; unedited, {found.originals_alerting:,} of them alert")
-        print(f"- {found.written - alerts[title]:,} give no alert when read from the capture")
-        for cause, count in found.still_alerting.most_common():
-            print(f"- {count:,} alert: {cause}")
-    return int(alerts["in whole milliseconds"] > 0)
+    table = pl.read_csv(path, infer_schema_length=None)
+    with tempfile.TemporaryDirectory() as folder:
+        found = check_evasions(table, table["label"] == 1, Path(folder), ATTACKED, SEED)
+    alerts = found.still_alerting.total()
+    print("\n### ToN-IoT\n")
+    print(f"- {found.evaded:,} of {found.attacked:,} detected attacks evade on the table")
+    for cause, count in found.unwritten.most_common():
+        print(f"- {count:,} not written: {cause}")
+    print(f"- {found.written:,} written; unedited, {found.originals_alerting:,} of them alert")
+    print(f"- {found.written - alerts:,} give no alert when read from the capture")
+    for cause, count in found.still_alerting.most_common():
+        print(f"- {count:,} alert: {cause}")
+    return int(alerts > 0)
 
 
 if __name__ == "__main__":

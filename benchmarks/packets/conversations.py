@@ -130,14 +130,15 @@ def _transport(conversation, packet):
     return tcp
 
 
-def _frame(conversation, sender, packet):
-    """dpkt fills in the checksums, which are left at 0."""
+def _frame(conversation, sender, packet, number):
+    """dpkt fills in the checksums. Packets are numbered, or like ones would pass for copies."""
     ends = (sender, _SENDER_MAC), (conversation.peer, _PEER_MAC)
     (src, src_mac), (dst, dst_mac) = ends if packet.from_sender else ends[::-1]
     inner, protocol = _transport(conversation, packet), _NUMBERS[conversation.protocol]
     if len(sender) == 4:
         kind = dpkt.ethernet.ETH_TYPE_IP
         ip = dpkt.ip.IP(src=src, dst=dst, p=protocol, ttl=packet.ttl, tos=packet.tos, data=inner)
+        ip.id = number % 2**16
     else:
         kind = dpkt.ethernet.ETH_TYPE_IP6
         ip = dpkt.ip6.IP6(src=src, dst=dst, nxt=protocol, hlim=packet.ttl, plen=len(inner))
@@ -150,7 +151,10 @@ def write_capture(path, conversations):
     frames = []
     for number, conversation in enumerate(conversations):
         sender = sender_address(number, len(conversation.peer)).packed
-        frames += [(one.time, _frame(conversation, sender, one)) for one in conversation.packets]
+        frames += [
+            (one.time, _frame(conversation, sender, one, place))
+            for place, one in enumerate(conversation.packets)
+        ]
     with path.open("wb") as file:
         writer = dpkt.pcap.Writer(file, snaplen=262_144)
         for time, frame in sorted(frames, key=lambda timed: timed[0]):

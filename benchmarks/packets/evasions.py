@@ -65,7 +65,7 @@ def conversation_of(flow):
         False: _sizes(flow["resp_ip_bytes"], flow["resp_pkts"]),
     }
     turns = sorted((n, not side) for side, own in sizes.items() for n in range(len(own)))
-    span, state = round(flow["duration"], 3) * SECOND, flow["coarse_state"]
+    span, state = round(flow["duration"], 6) * SECOND, flow["coarse_state"]
     packets, latest = [], {True: [], False: []}
     for place, (number, is_reply) in enumerate(turns):
         side, time = not is_reply, round(span * place / max(1, len(turns) - 1))
@@ -98,17 +98,6 @@ def cheapest_evasions(model, flows, detected, benign, rng):
     return detected[evaded], cohort.flows(evaded, values)
 
 
-def _in_whole_milliseconds(model, evasions):
-    """The meter cuts times so. By when it starts, a sender picks which way its duration goes."""
-    milliseconds = (1_000 * pl.col("duration")).round(6)
-    down, up = (
-        evasions.with_columns(duration=ms / 1_000)
-        for ms in (milliseconds.floor(), milliseconds.ceil())
-    )
-    is_down_better = model.judge(down).score < model.judge(up).score
-    return up.with_columns(duration=np.where(is_down_better, down["duration"], up["duration"]))
-
-
 def _through_packets(model, flows, path):
     """Each flow as Hedgerow reads it back from a capture, and whether it alerts there."""
     write_capture(path, [conversation_of(flow) for flow in flows.iter_rows(named=True)])
@@ -123,8 +112,8 @@ def _through_packets(model, flows, path):
 def _why_it_alerts(evasion, metered):
     if any(evasion[name] != metered[name] for name in (*_COUNTS, "proto", "coarse_state")):
         return "metered as another flow"
-    if abs(evasion["duration"] - metered["duration"]) < 0.001:
-        return "its duration needs finer than the meter's milliseconds"
+    if abs(evasion["duration"] - metered["duration"]) < 1e-6:
+        return "its duration needs finer than the meter's microseconds"
     return "metered with another duration"
 
 
@@ -171,9 +160,7 @@ def check_evasions(table, is_attack, folder, attacked, seed=0, quick=False):
     is_written = np.array([cause is None for cause in causes])
     before, after = before.filter(is_written), after.filter(is_written)
     control = _through_packets(model, before, folder / "originals.pcap")
-    metered = _through_packets(
-        model, _in_whole_milliseconds(model, after), folder / "evasions.pcap"
-    )
+    metered = _through_packets(model, after, folder / "evasions.pcap")
     alerting = (frame.filter(metered["alert"]).to_dicts() for frame in (after, metered))
     return WrittenEvasions(
         detected.height,

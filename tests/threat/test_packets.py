@@ -133,7 +133,6 @@ def test_a_model_without_acknowledgements_fails_the_check(capture, metered, monk
 
 
 def test_evasions_give_no_alert_when_read_from_a_capture(farm, tmp_path):
-    pytest.importorskip("nfstream")
     found = check_evasions(farm, farm["label"] != "Benign", tmp_path, attacked=60, quick=True)
     assert found.written >= 20
     assert found.originals_alerting >= 0.9 * found.written
