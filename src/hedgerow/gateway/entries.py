@@ -7,8 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from hedgerow.detectors.novelty.kinds import SILENCE
-from hedgerow.incidents.alerts import NOBODY, SEVERITIES
-from hedgerow.incidents.incident import MANY
+from hedgerow.incidents.alerts import MANY, NOBODY, SEVERITIES
 
 Verdict = Literal["harmless", "real"]
 Side = Literal["inside", "outside"]

@@ -11,8 +11,8 @@ from hedgerow.core.outputs import OutputKind
 from hedgerow.core.quantities import quantity
 from hedgerow.core.sketch import distinct
 from hedgerow.flows.addresses import is_address
-from hedgerow.incidents.alerts import NOBODY, SEVERITIES
-from hedgerow.incidents.incident import MANY, MAX_LISTED, Action, Incident
+from hedgerow.incidents.alerts import MANY, MAX_LISTED, NOBODY, SEVERITIES
+from hedgerow.incidents.incident import Action, Incident
 
 ECS_VERSION = "8.11.0"
 _EVENT_TYPES = {"opened": "start", "updated": "info", "closed": "end"}

@@ -13,7 +13,7 @@ from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, KINDS, MINUTE
 from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry, Side
-from hedgerow.incidents.incident import MAX_LISTED
+from hedgerow.incidents.alerts import MAX_LISTED
 
 MAX_NAME = 64
 ENDLESS = "meetings"  # a peer that is allowed may be met any number of times

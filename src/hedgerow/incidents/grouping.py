@@ -6,18 +6,26 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from functools import reduce
-from operator import or_
 from typing import Literal
 
 import polars as pl
 from pydantic import Field
 
-from hedgerow.core.sketch import sketch_bit
+from hedgerow.core.arrays import Floats
+from hedgerow.core.sketch import sketch_of
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.clock import LATEST_TIME, Clock
-from hedgerow.incidents.alerts import IS_LEADING, MAX_TEXT, NOBODY, Alert, in_turn
-from hedgerow.incidents.incident import MANY, MAX_LISTED, MAX_REASONS, Action, Incident
+from hedgerow.incidents.alerts import (
+    IS_LEADING,
+    MANY,
+    MAX_LISTED,
+    MAX_TEXT,
+    NOBODY,
+    Alert,
+    in_turn,
+    with_turns,
+)
+from hedgerow.incidents.incident import MAX_REASONS, Action, Incident
 
 QUIET_SECONDS = 3_600
 MAX_OPEN = 1_000  # of one kind; further devices share one incident
@@ -43,20 +51,20 @@ def _migrate(one: Incident, saved: SavedIncidents) -> None:
     one.device_id, one.peer_ids = one.device, {} if one.device == MANY else dict(one.peers)
     one.touched, one.reported = min(one.touched, one.end), min(one.reported, one.end)
     if saved.hash == "polars" and len(one.peers) < MAX_LISTED:
-        one.sketch = reduce(or_, map(sketch_bit, one.peers), 0)
+        one.sketch = sketch_of(one.peers)
 
 
-def _note_raised(alerts: pl.DataFrame, joined: list[Incident | None]) -> None:
-    """`joined` has the incident of each leading alert, which stands for the flow's others too."""
-    numbers = list(map(id, joined))
+def _note_raised(
+    alerts: pl.DataFrame, numbers: pl.Series, incidents: dict[int, Incident | None]
+) -> None:
+    """`numbers` has the incident of each leading alert, which stands for the flow's others too."""
     side = pl.when("peer_local").then(pl.lit("inside")).otherwise(pl.lit("outside"))
     peaks = alerts.group_by(
-        pl.lit(pl.Series("incident", numbers)).gather(IS_LEADING.cum_sum() - 1),
+        pl.lit(numbers).gather(IS_LEADING.cum_sum() - 1),
         pl.when(pl.col("peer") != NOBODY).then(side).alias("side"),
         *("kind", "measure", "window"),
         maintain_order=True,
     ).agg(pl.col("value").max())
-    incidents = dict(zip(numbers, joined, strict=True))
     for number, where, kind, measure, window, peak in peaks.rows():
         if one := incidents[number]:
             one.note((kind, measure, window), peak, where)
@@ -171,14 +179,12 @@ class Incidents:
         self._unworded.setdefault(id(one), (one, {}))[1][place] = alert.index
 
     def _take(self, alert: Alert, now: float) -> Incident | None:
-        key = alert.kind, alert.device_id, alert.inbound
+        key = alert.kind, alert.device_id, alert.inbound and alert.device_id != MANY
         if alert.is_over and key not in self._open:
             return None
         one = self._open[key][-1] if alert.is_over else self._find(key, alert)
         is_unexplained = not alert.measure or alert.service not in one.services
         is_news = one.take(alert, now)
-        if one.device == MANY:
-            one.sketch |= sketch_bit(alert.device)
         if (alert.measure and one.plot(alert)) or not one.reasons:
             self._word_later(one, 0, alert)
         elif is_news and is_unexplained:
@@ -204,16 +210,22 @@ class Incidents:
             one.reasons = list(dict.fromkeys(one.reasons))
         self._unworded = {}
 
+    def _take_all(self, alerts: pl.DataFrame, clocks: Floats, now: float) -> None:
+        full = [kind for kind, count in self._of_kind.items() if count >= MAX_OPEN]
+        devices = {kind: [key[1] for key in self._open if key[0] == kind] for kind in full}
+        leading, joined = with_turns(alerts, now, devices), {}
+        for alert in in_turn(leading, clocks):
+            if alert.clock > self._next_sweep:
+                self._sweep(alert.clock)
+            joined[alert.turn] = self._take(alert, now)
+        numbers = leading["turn"].replace_strict(list(joined), list(map(id, joined.values())))
+        _note_raised(alerts, numbers, {id(one): one for one in joined.values()})
+
     def add(self, times: pl.Series, alerts: pl.DataFrame, explain: Explain) -> None:
         """`times` has every `row` of a batch. `explain` words some of the alerts."""
         now = time.time()
         clocks = self._clock.advance(times.fill_null(now).clip(0, LATEST_TIME))
-        joined = []
-        for alert in in_turn(alerts, clocks, now):
-            if alert.clock > self._next_sweep:
-                self._sweep(alert.clock)
-            joined.append(self._take(alert, now))
-        if joined:
-            _note_raised(alerts, joined)
+        if alerts.height:
+            self._take_all(alerts, clocks, now)
         self._sweep(self._clock.now)
         self._word(alerts, explain)

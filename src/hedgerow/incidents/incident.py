@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from hedgerow.incidents.alerts import SEVERITIES, Alert
+from hedgerow.core.sketch import is_full, sketch_of
+from hedgerow.incidents.alerts import MANY, MAX_LISTED, SEVERITIES, Alert
 
-MANY = "*"
-MAX_LISTED = 20
 MAX_REASONS = 5
 MAX_POINTS = 48
 FIRST_UPDATE = 3_600.0
@@ -14,12 +13,12 @@ FIRST_UPDATE = 3_600.0
 Action = Literal["opened", "updated", "closed"]
 
 
-def _count(counts: dict[str, int], name: str) -> bool:
+def _count(counts: dict[str, int], name: str, count: int) -> bool:
     """Whether the name has just been added."""
     if name in counts:
-        counts[name] += 1
+        counts[name] += count
     elif len(counts) < MAX_LISTED:
-        counts[name] = 1
+        counts[name] = count
         return True
     return False
 
@@ -84,19 +83,22 @@ class Incident:
 
     def take(self, alert: Alert, now: float) -> bool:
         """Adds to the totals. Returns whether the alert brings something that was not listed."""
-        is_news = _count(self.services, alert.service)
+        if self.device == MANY != alert.device_id:
+            self.sketch |= sketch_of([alert.device])
+        elif (alert.count > 1 or alert.peer not in self.peers) and not is_full(self.sketch):
+            self.sketch |= sketch_of(alert.sketched)
+        is_news = _count(self.services, alert.service, alert.count)
         if self.device == MANY:
-            _count(self.peers, alert.device)
+            _count(self.peers, alert.device, alert.count)
         else:
-            _count(self.peers, alert.peer)
-            is_news |= _count(self.peer_ids, alert.peer_id)
-            self.sketch |= alert.peer_bit
+            _count(self.peers, alert.peer, alert.count)
+            is_news |= _count(self.peer_ids, alert.peer_id, alert.count)
             self.device, self.host_name = alert.device, alert.host_name
         if alert.detail:
-            is_news |= _count(self.details, alert.detail)
+            is_news |= _count(self.details, alert.detail, alert.count)
         if alert.severity > self.severity:
             self.severity, is_news = alert.severity, True
-        self.flows += alert.is_first
+        self.flows += alert.flows
         self.bytes += alert.size
         self.touched, self.touched_wall = max(alert.clock, alert.start), now
         if alert.start < self.start:

@@ -17,7 +17,7 @@ from hedgerow.core.validation import first_problem
 from hedgerow.model.manifest import Members, Part, Stored, StoredTypes
 from hedgerow.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 MAX_MODEL_BYTES = 2 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 _MANIFEST, _CHECKSUM = "manifest.json", "checksum"

@@ -131,8 +131,4 @@ def assess_gateway(case: StageInput) -> Findings | None:
         findings.notes.append(
             f"Scenes were planted on {len(chosen)} of its {len(tried):,} devices, drawn at random."
         )
-    if not model.parameters.baseline.seconds:
-        findings.notes.append(
-            "This model is of an earlier format, with no hourly or daily limits; train it again."
-        )
     return findings

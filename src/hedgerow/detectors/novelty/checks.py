@@ -179,7 +179,7 @@ def _beacon() -> Check:
 def _new_device() -> Check:
     """After its first hour, a local service that it arrived with is news unless others use it."""
     stays_odd = (_col("stage") == "usual") & _col("peer_local") & ~_col("common") & ~_col("upkeep")
-    return Check(pl.when((_col("stage") == "arriving") | stays_odd).then(_FIRM))
+    return Check(pl.when(_col("stage").is_in(["first", "arriving"]) | stays_odd).then(_FIRM))
 
 
 def _command(kind: str, strength: float = _FIRM) -> Check:

@@ -1,6 +1,9 @@
 """One run of rows in time order, through everything that `novelty` knows and remembers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -15,7 +18,7 @@ from hedgerow.detectors.novelty.silence import silence_limit
 from hedgerow.detectors.novelty.state import NoveltyState
 from hedgerow.detectors.novelty.strangers import MET
 from hedgerow.flows.context import is_flow
-from hedgerow.incidents.alerts import NOBODY, SEVERITIES, completed
+from hedgerow.incidents.alerts import NOBODY, SEVERITIES
 
 STRENGTHS = [f"strength.{kind}" for kind in FLOW_KINDS]
 
@@ -23,62 +26,55 @@ _col = pl.col
 _ACTIVITY = ["device_id", "device", "time", "duration", "sent", "received", "is_first"]
 _ACTIVITY += ["peer_id", "peer_local"]
 _KEPT = [*_ACTIVITY, "host_name", "failed", "traffic", "ours", "known", *STRENGTHS]
+_DETAILED = ["dns-tunnel", "new-write", "new-command", "new-topic"]
 # What allow-rules match, and then what the wording needs.
-_OF_ALERTS = ["row", *_ACTIVITY, "host_name", "inbound", "peer", "peer_name", "service", "port"]
-_OF_ALERTS += ["known", "serves", "interval", "half_hours"]
-_OF_ALERTS += ["hour_names", "day_names", "name"]
-_DETAILS = {"dns-tunnel": "asked"} | dict.fromkeys(
-    ("new-write", "new-command", "new-topic"), "said"
-)
-# A burst and the hour around it are one event.
-_JOINS = {
-    "fan-out": pl.lit("scan"),
-    "scan": pl.lit("fan-out"),
-    "flood": pl.lit("rate"),
-    "rate": pl.when("is_scanning").then(pl.lit("scan")).otherwise(pl.lit("flood")),
-}
+_OF_ALERTS = ["device_id", "device", "host_name", "inbound", "time", "duration", "is_first"]
+_OF_ALERTS += ["peer", "peer_id", "peer_name", "peer_local", "service", "port"]
+_OF_ALERTS += ["known", "serves", "interval", "half_hours", "hour_names", "day_names", "name"]
 
 
-def _severity(kind: str) -> pl.Expr:
-    low, _, high, _ = range(len(SEVERITIES))
+@cache
+def _of_its_kind() -> dict[str, pl.Expr]:
+    kind, (low, _, high, _) = _col("kind"), range(len(SEVERITIES))
+
+    def by_kind(values: Mapping[str, Any], dtype: type[pl.DataType]) -> pl.Expr:
+        return kind.replace_strict(values, default=None, return_dtype=dtype)
+
     is_grave = _col("service").is_in([*ABUSED, MODBUS]) | _col("inbound")
-    exceptions = {
-        "new-device": pl.when(is_grave).then(high),
-        "new-service": pl.when(is_grave).then(high),
-        "new-peer": pl.when(_col("service") == MODBUS)
+    severity = (
+        pl.when(kind.is_in(["new-device", "new-service", "new-peer"]) & is_grave)
         .then(high)
-        .when(~_col("peer_local") & ~is_grave)
-        .then(low),
-        "size": pl.when(_col("measure") == "bytes received").then(low),
-    }
-    return pl.coalesce(exceptions.get(kind), SEVERITIES.index(KINDS[kind].severity)).cast(pl.Int32)
-
-
-def _as_kind(rows: pl.DataFrame, kind: str) -> pl.DataFrame:
-    """For rows that have their `strength` and their evidence."""
-    return rows.with_columns(
-        _col("window", "value", "usual").cast(pl.Float64),
-        kind=pl.lit(kind),
-        severity=_severity(kind),
-        score=_col("strength") / (1 + _col("strength")),
-        apart=pl.lit(KINDS[kind].apart, pl.String),
-        joins=_JOINS.get(kind, pl.lit(None, pl.String)),
-        lingers=pl.lit(KINDS[kind].lingers, pl.Float64),
-        is_absence=kind == SILENCE,
+        .when(((kind == "new-peer") & ~_col("peer_local")) | (_col("measure") == "bytes received"))
+        .then(low)
+        .otherwise(
+            by_kind({n: SEVERITIES.index(one.severity) for n, one in KINDS.items()}, pl.Int32)
+        )
     )
+    joins = by_kind({name: one.joins for name, one in KINDS.items()}, pl.String)
+    return {
+        "severity": severity,
+        "score": _col("strength") / (1 + _col("strength")),
+        "detail": pl.when(kind.is_in(_DETAILED)).then("detail"),
+        "apart": by_kind({name: one.apart for name, one in KINDS.items()}, pl.String),
+        "joins": pl.when((kind == "rate") & _col("is_scanning"))
+        .then(pl.lit("scan"))
+        .otherwise(joins),
+        "lingers": by_kind({name: float(one.lingers) for name, one in KINDS.items()}, pl.Float64),
+        "is_absence": kind == SILENCE,
+    }
 
 
 def _silences(found: pl.DataFrame) -> pl.DataFrame:
     limits = pl.Series([silence_limit(gap) for gap in found["usual"]], dtype=pl.Float64)
-    rows = found.with_columns(
+    return found.with_columns(
         **dict.fromkeys(("peer", "peer_id", "service"), pl.lit(NOBODY)),
         **dict.fromkeys(("inbound", "peer_local", "is_first"), False),
         strength=(_col("value") / limits).clip(1),
         measure=pl.lit("seconds"),
         window=0,
         size=0.0,
+        kind=pl.lit(SILENCE),
     )
-    return _as_kind(rows, SILENCE)
 
 
 def _placed(found: pl.DataFrame, chosen: pl.Series, height: int) -> list[pl.Series]:
@@ -109,11 +105,13 @@ class Judge:
         ]
 
     @staticmethod
-    def _remembered(found: pl.DataFrame, state: NoveltyState) -> pl.DataFrame:
-        """Adds a newcomer's `stage`, and what is known of meetings with a stranger."""
+    def _with_stages(found: pl.DataFrame, state: NoveltyState) -> pl.DataFrame:
         at = found.select((is_habitual & ~_col("known")).arg_true()).to_series()
         stages = state.newcomers.stages(found["device_id", "time", "habit", "peer_key"][at])
-        found = found.with_columns(_placed(stages.to_frame("stage"), at, found.height))
+        return found.with_columns(_placed(stages.to_frame("stage"), at, found.height))
+
+    @staticmethod
+    def _with_meetings(found: pl.DataFrame, state: NoveltyState) -> pl.DataFrame:
         at = found.select((is_followed & _col("time").is_not_null()).arg_true()).to_series()
         whom = pl.when(is_weak_service).then("service").otherwise("peer_key")
         met = pl.DataFrame(schema=MET)
@@ -125,43 +123,43 @@ class Judge:
             met = state.strangers.meet(calls)
         return found.with_columns(_placed(met, at, found.height))
 
-    def _alerts(self, found: pl.DataFrame, kind: str, cut: float) -> pl.DataFrame:
+    def _evidence(self, found: pl.DataFrame, kind: str, cut: float) -> pl.DataFrame:
         check, strength = self._checks[kind], _col(f"strength.{kind}")
-        rows = (
-            found.lazy()
-            .filter(strength >= cut)
-            .select(
-                *_OF_ALERTS,
-                strength=strength,
-                measure=check.measure,
-                window=check.window,
-                value=check.value,
-                usual=check.usual,
-                detail=_DETAILS.get(kind, pl.lit(None, pl.String)),
-                size=_col("sent") + _col("received") - _col("earlier"),
-                is_over=False,
-                is_scanning=2 * _col("hour_targets") > _col("flows"),
-            )
+        evidence = {
+            name: getattr(check, name).cast(pl.Float64) for name in ("window", "value", "usual")
+        }
+        rows = found.lazy().filter(strength >= cut)
+        kept = rows.select(
+            "row", kind=pl.lit(kind), strength=strength, measure=check.measure, **evidence
         )
-        return _as_kind(rows.collect(), kind)
+        return kept.collect()
+
+    def _alerts(self, found: pl.DataFrame, cut: float) -> pl.DataFrame:
+        strongest = found.select(STRENGTHS).max().fill_null(0).row(0)
+        raised = [kind for kind, most in zip(FLOW_KINDS, strongest, strict=True) if most >= cut]
+        parts = [self._evidence(found, kind, cut) for kind in raised or ["new-device"]]
+        evidence = pl.concat(parts).sort("row", maintain_order=True)
+        rows = found.select(
+            *_OF_ALERTS,
+            size=_col("sent") + _col("received") - _col("earlier"),
+            detail=pl.coalesce("said", "asked"),
+            is_scanning=2 * _col("hour_targets") > _col("flows"),
+            is_over=False,
+        )
+        return evidence.hstack(rows[evidence["row"]])
 
     def __call__(self, seen: pl.DataFrame, state: NoveltyState, cut: float) -> Judged:
         """Alerts are by `row`, and then in the order of KINDS."""
         seen = state.directory.identify(seen).with_columns(row=pl.int_range(pl.len()))
-        found = self._commands(measured(self._lookups(seen), state.windows))
-        found = self._remembered(found, state).lazy().with_columns(self._strengths).collect()
-        strongest = found.select(STRENGTHS).max().row(0)
-        raised = [
-            kind for kind, most in zip(FLOW_KINDS, strongest, strict=True) if (most or 0) >= cut
-        ]
-        alerts = [self._alerts(found, kind, cut) for kind in raised or ["new-device"]]
+        found = measured(self._with_stages(self._lookups(seen), state), state.windows)
+        found = self._with_meetings(self._commands(found), state)
+        found = found.lazy().with_columns(self._strengths).collect()
+        alerts = self._alerts(found, cut)
         if (silences := state.presence.silences(seen)).height:
-            alerts.append(_silences(silences))
-        table = pl.concat(alerts, how="diagonal_relaxed").sort("row", maintain_order=True)
+            alerts = pl.concat([alerts, _silences(silences)], how="diagonal_relaxed")
+            alerts = alerts.sort("row", maintain_order=True)
         trained = _col("device_id").replace_strict(
             self._host_names, default=None, return_dtype=pl.String
         )
-        return Judged(
-            found.select(*_KEPT, is_flow=is_flow),
-            completed(table.with_columns(_col("host_name").fill_null(trained))),
-        )
+        alerts = alerts.lazy().with_columns(_col("host_name").fill_null(trained), **_of_its_kind())
+        return Judged(found.select(*_KEPT, is_flow=is_flow), alerts.collect())

@@ -15,16 +15,17 @@ class Kind:
     also: tuple[str, ...] = ()  # the kinds under which the same behaviour would come back
     apart: str | None = None  # another of these gets an incident of its own
     lingers: float = 1  # how many times the usual quiet it takes to close its incident
+    joins: str | None = None  # a burst and the hour around it are one incident
 
 
 KINDS = {
     "new-write": Kind("critical", apart="peer_id"),
     "dns-tunnel": Kind("high", lingers=_OVERNIGHT),
     "brute-force": Kind("high", ("rate", "flood"), apart="service"),
-    "fan-out": Kind("high", ("scan",)),
-    "scan": Kind("high", ("fan-out",), lingers=_OVERNIGHT),
-    "rate": Kind("medium", ("flood", "brute-force")),
-    "flood": Kind("medium", ("rate",), apart="service"),
+    "fan-out": Kind("high", ("scan",), joins="scan"),
+    "scan": Kind("high", ("fan-out",), lingers=_OVERNIGHT, joins="fan-out"),
+    "rate": Kind("medium", ("flood", "brute-force"), joins="flood"),
+    "flood": Kind("medium", ("rate",), apart="service", joins="rate"),
     "leak": Kind("high", ("size",), apart="service", lingers=_OVERNIGHT),
     "new-device": Kind("low", lingers=_OVERNIGHT),
     "new-service": Kind("medium", apart="service"),

@@ -121,7 +121,10 @@ def learn(seen: pl.DataFrame, directory: Directory, prior: Baseline | None = Non
     general = table.filter("general_purpose")["device_id"].to_list()
     general += [id_ for id_, one in prior.devices.items() if one.general_purpose] if prior else []
     seen = with_habit(seen, learn_roaming(seen, prior)).with_columns(
-        known=True, general=_col("device_id").is_in(general), usual_domain="asked"
+        known=True,
+        general=_col("device_id").is_in(general),
+        usual_domain="asked",
+        stage=pl.lit(None, pl.String),
     )
     peaks = _peaks(seen, seconds)
     habits = learn_habits(seen, _most(peaks, HABIT, BY_HABIT))

@@ -103,6 +103,13 @@ def _domain_table(baseline: Baseline) -> pl.DataFrame:
     return _table(["device_id", "domain"], pairs)
 
 
+def _looked_up(rows: pl.DataFrame, table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The table's other columns, for each row. Only the keys go through the join, for speed."""
+    if table.is_empty() or not rows[keys[-1]].count():
+        return table.drop(keys).clear(rows.height)
+    return rows.select(keys).join(table, keys, "left", maintain_order="left").drop(keys)
+
+
 class Lookups:
     def __init__(self, baseline: Baseline) -> None:
         devices = baseline.devices
@@ -169,24 +176,29 @@ class Lookups:
         }
 
     def __call__(self, seen: pl.DataFrame) -> pl.DataFrame:
-        table = with_habit(seen, self._roaming).lazy()
+        table = with_habit(seen, self._roaming)
         if not self._has_names:  # every name would be new
             table = table.with_columns(domain=pl.lit(None, pl.String), has_names=False)
         table = table.with_columns(peer_key=pl.coalesce("domain", "network"))
-        for other, keys in self._joins:
-            table = table.join(other.lazy(), on=keys, how="left", maintain_order="left")
+        table = table.hstack(
+            [one for other, keys in self._joins for one in _looked_up(table, other, keys)]
+        )
         known = _col("known").is_not_null()
         is_guest = is_random_mac(_col("device_id")) & bool(self._personal)
         general = _col("general").fill_null(is_guest)
-        return table.with_columns(
-            _col("shared", "refused", "own_domain", "fallback", "looks_up").fill_null(False),
-            *(
-                pl.when(known).then(_col(name).fill_null(0)).otherwise(most).alias(name)
-                for name, most in self._busiest.items()
-            ),
-            known=known,
-            general=general,
-            usual_domain=pl.when(general).then("asked").otherwise("usual_domain"),
-            common=_col("habit").is_in(self._common),
-            common_to_phones=_col("habit").is_in(self._personal),
-        ).collect()
+        return (
+            table.lazy()
+            .with_columns(
+                _col("shared", "refused", "own_domain", "fallback", "looks_up").fill_null(False),
+                *(
+                    pl.when(known).then(_col(name).fill_null(0)).otherwise(most).alias(name)
+                    for name, most in self._busiest.items()
+                ),
+                known=known,
+                general=general,
+                usual_domain=pl.when(general).then("asked").otherwise("usual_domain"),
+                common=_col("habit").is_in(self._common),
+                common_to_phones=_col("habit").is_in(self._personal),
+            )
+            .collect()
+        )

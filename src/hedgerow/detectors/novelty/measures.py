@@ -38,7 +38,9 @@ def _within(keys: Ints, items: pl.Series) -> Ints:
 
 
 def _counting(seen: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
-    return seen.select("time", "known", counts=condition.fill_null(False))
+    """An unknown device's first flow is left out, as a forged address has no other."""
+    counts = condition.fill_null(False) & _col("stage").ne_missing("first")
+    return seen.select("time", "known", counts=counts)
 
 
 def _by_minute(seen: pl.DataFrame, devices: Ints, peers: Ints, windows: Windows) -> pl.DataFrame:
@@ -87,7 +89,7 @@ def _names(seen: pl.DataFrame, devices: Ints, windows: Windows) -> list[pl.DataF
     They are counted for each `usual_domain`, and together for all of the others.
     """
     rows, found = _counting(seen, _col("asked").is_not_null() & _col("ours")), []
-    keys, items = _within(devices, seen["usual_domain"]), _within(devices, seen["name"])
+    keys, items = (_within(devices, seen[name]) for name in ("usual_domain", "name"))
     length = _col("name").str.len_bytes()
     for scale, seconds in SCALES.items():
         is_new = windows.is_new("names", seconds, rows, items)
@@ -99,7 +101,7 @@ def _names(seen: pl.DataFrame, devices: Ints, windows: Windows) -> list[pl.DataF
 
 
 def measured(seen: pl.DataFrame, windows: Windows) -> pl.DataFrame:
-    """Identified rows in time order, with `habit`, `known`, `general` and `usual_domain`."""
+    """Identified rows in time order, with the columns of `Lookups`, and a `stage`."""
     devices, peers = device_keys(seen["device_id"]), stable_hashes(seen["peer"]).view(np.int64)
     parts = [_by_minute(seen, devices, peers, windows), *_by_habit(seen, devices, windows)]
     parts += [*_targets(seen, devices, peers, windows), *_names(seen, devices, windows)]

@@ -95,6 +95,8 @@ class NoveltyModel(Model[NoveltyState]):
 
     @cached_property
     def _judge(self) -> Judge:
+        if "ts" in self.schema.columns and not self.parameters.baseline.seconds:
+            log.info("This model has no limits for an hour or a day. Train it again to add them.")
         return Judge(self.parameters.baseline)
 
     def with_baseline(self, baseline: Baseline) -> Self:

@@ -39,19 +39,18 @@ def silence_limit(longest_gap: float) -> float:
     return max(SHORTEST_SILENCE, GAP_FACTOR * longest_gap)
 
 
-def _speakers(seen: pl.DataFrame) -> pl.DataFrame:
-    """The `row`s at which each device sent something, as either end."""
-    rows = seen.with_columns(row=pl.int_range(pl.len())).filter("ours", _col("time").is_not_null())
-    kept = ("row", "time", "duration")
+def _speakers(seen: pl.DataFrame) -> pl.LazyFrame:
+    """The `row`s at which each device sent something, as either end. They are not in order."""
+    rows = seen.lazy().with_row_index("place").filter("ours", _col("time").is_not_null())
+    kept = (_col("place").cast(pl.Int64).alias("row"), "time", "duration")
     is_answer = _col("peer_local") & _col("traffic") & ~_col("failed") & (_col("received") > 0)
+    peers = (_col("peer_id").alias("device_id"), _col("peer").alias("device"))
     return pl.concat(
         [
             rows.filter(~(_col("inbound") & _col("failed"))).select("device_id", "device", *kept),
-            rows.filter(is_answer).select(
-                _col("peer_id").alias("device_id"), _col("peer").alias("device"), *kept
-            ),
+            rows.filter(is_answer).select(*peers, *kept),
         ]
-    ).sort("row", maintain_order=True)
+    )
 
 
 class Presence:
@@ -67,8 +66,7 @@ class Presence:
             {"device_id": pl.String, "usual": pl.Float64, "limit": pl.Float64},
             orient="row",
         )
-        unheard = self.listened + _FIRST_GRACE
-        heard = {id_: (id_, devices[id_].address or id_, None, unheard) for id_ in gaps}
+        heard = {id_: (id_, devices[id_].address or id_, None, self.listened) for id_ in gaps}
         rows = heard | {one[0]: one for one in saved.heard if one[0] in gaps}
         self._heard = pl.DataFrame(list(rows.values()), _HEARD, orient="row")
 
@@ -92,18 +90,31 @@ class Presence:
         self.listened = float(listened[-1])
         return clocks, listened[1:]
 
+    def _heard_in(self, seen: pl.DataFrame, clocks: Floats, listened: Floats) -> pl.DataFrame:
+        """A row for each stretch in which a device spoke. No silence fits inside a stretch."""
+        clock, at = (pl.lit(pl.Series(one)).gather(_col("row")) for one in (clocks, listened))
+        # A device is heard for as long as its flow lasts.
+        ahead = (_col("time") + _col("duration") - _col("clock")).clip(0, _col("duration"))
+        spoken = _speakers(seen).filter(
+            _col("device_id").is_in(self._limits["device_id"].implode())
+        )
+        return (
+            spoken.collect()
+            .with_columns(clock=clock, at=at)
+            .lazy()
+            .filter(_col("time") < _col("clock") + _MISDATED)
+            .with_columns(until=_col("at") + ahead, time=_col("time") + ahead)
+            .group_by("device_id", stretch=(_col("at") // SHORTEST_SILENCE).cast(pl.Int64))
+            .agg(_col("row", "at").min(), _col("until", "time").max(), _col("device").last())
+            .sort("row", "device_id")
+            .drop("stretch")
+            .collect()
+        )
+
     def silences(self, seen: pl.DataFrame) -> pl.DataFrame:
         """A row where a silence begins or has doubled, and one with `is_over` where it ends."""
         before, (clocks, listened) = self.listened, self.listen(seen["time"])
-        heard = _speakers(seen).join(self._limits, "device_id", "semi", maintain_order="left")
-        heard = heard.filter(_col("time") < pl.Series(clocks[heard["row"].to_numpy()]) + _MISDATED)
-        rows = heard["row"].to_numpy()
-        # A device is heard for as long as its flow lasts.
-        ahead = (_col("time") + _col("duration") - pl.Series(clocks[rows])).clip(
-            0, _col("duration")
-        )
-        at = pl.Series(listened[rows])
-        heard = heard.with_columns(at=at, until=at + ahead, time=_col("time") + ahead)
+        heard = self._heard_in(seen, clocks, listened)
         ends = self._heard.select("device_id", at=pl.lit(self.listened))
         table = pl.concat([self._heard, heard, ends], how="diagonal").with_columns(
             _col("time", "device").shift().over("device_id").name.prefix("last_"),
@@ -116,9 +127,11 @@ class Presence:
         )
         gaps = (
             table.join(self._limits, "device_id", maintain_order="left")
-            .with_columns(due=_col("since") + _col("limit"))
-            .filter(_col("at") > _col("due"))
+            .with_columns(_col("limit") + _FIRST_GRACE * _col("last_time").is_null())
+            .filter(_col("at") > _col("since") + _col("limit"))
         )
+        if gaps.is_empty():
+            return gaps
         if self._heard["time"].null_count() > _MOST_UNHEARD * self._heard.height:
             gaps = gaps.filter(_col("last_time").is_not_null())
         doublings = pl.DataFrame({"times": 2.0 ** np.arange(_DOUBLINGS)})
@@ -126,12 +139,12 @@ class Presence:
         begun = begun.with_columns(due=_col("since") + _col("limit") * _col("times")).drop("times")
         begun = begun.filter(_col("due").is_between(before, _col("at"), "left"))
         noticed = pl.Series(np.searchsorted(listened, begun["due"].to_numpy(), "right"))
-        begun = begun.with_columns(row=noticed, is_over=False, device="last_device")
+        begun = begun.with_columns(row=noticed, is_over=False, device="last_device").drop("due")
         over = gaps.filter(_col("row").is_not_null()).with_columns(is_over=True)
         found = pl.concat([begun, over]).sort("row", maintain_order=True)
         rows = found["row"].to_numpy()
         now, value = pl.Series(clocks[rows]), pl.Series(listened[rows]) - _col("since")
-        start = _col("last_time").fill_null(now - value - _FIRST_GRACE).clip(upper_bound=now)
+        start = _col("last_time").fill_null(now - value).clip(upper_bound=now)
         return found.select(
             "row",
             "device_id",
@@ -157,7 +170,7 @@ def longest_gaps(seen: pl.DataFrame, listened: Floats) -> Mapping[str, float]:
 
     Gaps are between the starts of flows, since a log shows a long flow only when it is over.
     """
-    heard, end = _speakers(seen), float(listened[-1])
+    heard, end = _speakers(seen).sort("row").collect(), float(listened[-1])
     at = _col("at")
     table = (
         heard.with_columns(at=listened[heard["row"].to_numpy()])

@@ -35,8 +35,8 @@ class Newcomers:
         self.saved = OrderedDict(saved)
 
     def stages(self, seen: pl.DataFrame) -> pl.Series:
-        """For each flow of an unknown device: `arriving` in its first hour, and after that `usual`,
-        `other-peer` or `other-service`, by what it did in that hour.
+        """For each flow of an unknown device: `first`, then `arriving` for an hour, and after that
+        `usual`, `other-peer` or `other-service`, by what it did in that hour.
         """
         stages, newcomers = [], self.saved
         peer = pl.format("{} {}", "habit", "peer_key")
@@ -44,6 +44,7 @@ class Newcomers:
             "device_id", _col("time").fill_null(0), "habit", peer.alias("with_peer")
         ).iter_rows():
             entry = newcomers.get(device)
+            stage = "arriving" if entry else "first"
             if entry is None or time < entry[0] - DAY:  # its first flow was dated ahead
                 entry = newcomers[device] = (time, entry[1] if entry else [])
                 if len(newcomers) > MAX_NEWCOMERS:
@@ -52,7 +53,7 @@ class Newcomers:
             if time < first + ARRIVAL_SECONDS:
                 if with_peer not in habits and len(habits) < _NEWCOMER_HABITS:
                     habits.append(with_peer)
-                stages.append("arriving")
+                stages.append(stage)
             elif with_peer in habits or habit in habits:  # formats 1 and 2 have no peers
                 stages.append("usual")
             else:

@@ -16,7 +16,7 @@ from hedgerow.detectors.novelty.measures import is_habitual
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.novelty.replay import replay
 from hedgerow.detectors.novelty.review import with_makes
-from hedgerow.incidents.incident import MANY
+from hedgerow.incidents.alerts import MANY
 
 _BUILD_UP = 2 * DAY  # for which evidence is kept before an incident opens
 _NOTABLE_RISE = 1.5

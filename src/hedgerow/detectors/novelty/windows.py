@@ -19,6 +19,7 @@ from hedgerow.detectors.novelty.kinds import MINUTE
 SLOTS = 4  # to a window
 MAX_SLOTS = 16_384
 MOST = 10**13  # that one row can add, so that no sum overflows
+_MOST_SUM = 10**17
 INBOUND = 2**50  # added to a key; slot numbers stay below it
 _KEY, _TIME, _TURN, _SUMS = 0, 1, 2, 3  # the columns of a window's table
 
@@ -41,38 +42,45 @@ class Window:
         recent = self._table[self._table[:, _TIME] >= now - 2 * self._seconds]
         return recent.shape[1], base64.b64encode(recent.astype("<i8").tobytes()).decode()
 
-    def _find(self, keys: Ints) -> Ints:
-        """Each key's sums."""
-        table, at = self._table, np.searchsorted(self._table[:, _KEY], keys)
-        if not len(table):
-            return np.zeros((len(keys), table.shape[1] - _SUMS), np.int64)
-        found = table[at.clip(max=len(table) - 1)]
-        return found[:, _SUMS:] * (found[:, [_KEY]] == keys[:, None])
-
-    def _store(self, rows: Ints) -> None:
+    def _store(self, rows: Ints) -> Ints:
+        """Adds the rows' sums to their slots. Returns where those now are in the table."""
         table = np.concatenate([self._table, rows])
-        table = table[np.argsort(table[:, _KEY], kind="stable")]
-        self._table = table[np.append(table[1:, _KEY] != table[:-1, _KEY], True)]
+        order = np.argsort(keys := table[:, _KEY].copy(), kind="stable")
+        is_last = np.append(np.diff(keys[order]) != 0, True)
+        old = np.flatnonzero(~is_last)
+        table[order[old + 1], _SUMS:] += table[order[old], _SUMS:].clip(max=_MOST_SUM)
+        kept = order[is_last]
+        places = np.flatnonzero(kept >= len(self._table))
+        self._table = table.take(kept, axis=0)
+        return places
+
+    def _totals(self, places: Ints) -> Ints:
+        """The sums of the window that ends with each of these slots. Its others lie just before."""
+        keys, totals = self._table[:, _KEY].copy(), self._table[places, _SUMS:]
+        for back in range(1, SLOTS):
+            ages = keys[places] - keys[places - min(back, len(keys))]
+            near = np.flatnonzero((places >= back) & (ages > 0) & (ages < SLOTS))
+            totals[near] += self._table[places[near] - back, _SUMS:]
+        return totals
 
     def add(self, keys: Ints, times: Floats, amounts: Ints) -> Ints:
         """(rows, amounts): each row's window, itself included. Rows are in time order."""
         times = times.clip(0, 1e15).astype(np.int64)
         slots = keys + times // (self._seconds // SLOTS)
         order = np.argsort(slots, kind="stable")
-        slots, amounts = slots[order], amounts[order]
-        is_start = np.append(True, slots[1:] != slots[:-1])
-        group, last = np.cumsum(is_start) - 1, np.append(is_start[1:], True)
-        running, used = np.cumsum(amounts, axis=0), slots[last]
-        running += (self._find(used) - (running - amounts)[is_start])[group]
-        turns = self._table[:, _TURN].max(initial=0) + 1 + order[last]
-        totals = running[last].clip(max=MOST * 10**4)
-        self._store(np.column_stack([used, times[order[last]], turns, totals]))
-        running += np.sum([self._find(used - back) for back in range(1, SLOTS)], axis=0)[group]
-        if len(turns := self._table[:, _TURN]) > MAX_SLOTS:
-            self._table = self._table[turns >= np.partition(turns, -MAX_SLOTS)[-MAX_SLOTS]]
-        sums = np.empty_like(running)
-        sums[order] = running
-        return sums
+        is_last = np.append(np.diff(slots[order]) != 0, True)
+        last, running = order[is_last], np.cumsum(amounts.take(order, axis=0), axis=0)
+        ends, turns = running[is_last], self._table[:, _TURN].max(initial=0) + 1 + last
+        added = np.diff(ends, axis=0, prepend=0)
+        places = self._store(np.column_stack([slots[last], times[last], turns, added]))
+        # A row's window is its slot's, less what came after it in that slot.
+        running += (self._totals(places) - ends).take(np.cumsum(is_last) - is_last, axis=0)
+        if len(turns := self._table[:, _TURN].copy()) > MAX_SLOTS:
+            newest = np.flatnonzero(turns >= np.partition(turns, -MAX_SLOTS)[-MAX_SLOTS])
+            self._table = self._table.take(newest, axis=0)
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
+        return running.take(ranks, axis=0)
 
 
 class Windows:
@@ -93,18 +101,22 @@ class Windows:
         self, name: str, seconds: int, rows: pl.DataFrame, keys: Ints, amounts: pl.DataFrame
     ) -> pl.DataFrame:
         """`amounts`, summed over the window. Rows have `time`, `known`, and `counts` if they do."""
-        given = amounts.select(pl.all().fill_null(0).cast(pl.Float64).clip(0, MOST).cast(pl.Int64))
-        values, times = given.to_numpy(), rows["time"].to_numpy()
+        counts = rows["counts"] & rows["time"].is_not_null()
+        if not counts.any():
+            zeros = pl.zeros(rows.height, pl.Int64, eager=True)
+            return pl.DataFrame(dict.fromkeys(amounts.columns, zeros))
+        given = amounts.select(pl.all().cast(pl.Float64).fill_null(0).clip(0, MOST).cast(pl.Int64))
+        values, times = given.to_numpy(order="c"), rows["time"].to_numpy()
         sums = np.zeros(values.shape, np.int64)
         for group, is_in in (("known", rows["known"]), ("unknown", ~rows["known"])):
-            at = (is_in & rows["counts"] & rows["time"].is_not_null()).arg_true().to_numpy()
+            at = (is_in & counts).arg_true().to_numpy()
             if len(at):
                 key = f"{group} {name} {seconds}"
                 if key not in self._windows:
                     self._windows[key] = Window(
                         seconds, np.zeros((0, _SUMS + given.width), np.int64)
                     )
-                sums[at] = self._windows[key].add(keys[at], times[at], values[at])
+                sums[at] = self._windows[key].add(keys[at], times[at], values.take(at, axis=0))
         return pl.from_numpy(sums, schema=amounts.columns, orient="row")
 
     def is_new(self, name: str, seconds: int, rows: pl.DataFrame, keys: Ints) -> pl.Series:

@@ -7,8 +7,7 @@ from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.devices import Device
 from hedgerow.gateway.words import terms
-from hedgerow.incidents.alerts import NOBODY
-from hedgerow.incidents.incident import MANY
+from hedgerow.incidents.alerts import MANY, NOBODY
 
 _NOBODY = {MANY: "Many devices", NOBODY: "The network"}
 

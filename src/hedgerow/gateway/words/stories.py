@@ -7,7 +7,7 @@ from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.directory import Directory
-from hedgerow.incidents.incident import MANY, MAX_LISTED
+from hedgerow.incidents.alerts import MANY, MAX_LISTED
 
 
 @dataclass(frozen=True)
