@@ -107,7 +107,9 @@ def novelty(normal):
 
 def features(table):
     """The peer gets the flow's own columns, its port, and the same trailing windows."""
-    unnamed = dict.fromkeys(("peer_name", "asked", "usual_domain", "stage"), pl.lit(None, pl.String))
+    unnamed = dict.fromkeys(
+        ("peer_name", "asked", "usual_domain", "stage"), pl.lit(None, pl.String)
+    )
     seen = observe(table, local_networks(())).with_columns(
         device_id="device", habit="service", known=True, general=False, has_names=False, **unnamed
     )

@@ -128,6 +128,15 @@ def main(folder):
         write_log(log, from_many(hour, octet))
         report(f"1 million {title} sources in an hour", novelty, log, ROWS)
     report("1 million local sources in an hour", layered, log, ROWS)
+    names = pl.format("{}.forged{}.example", "uid", pl.int_range(pl.len()))
+    answers = from_many(hour, 11)["id.orig_h"].reshape((-1, 1)).arr.to_list()
+    hour.select("ts", "uid", "^id\\..*$", "proto", query=names, answers=answers).write_ndjson(
+        folder / "dns.log"
+    )
+    report(
+        "1 million names and answers in an hour", novelty, write_log(log, hour.head(1_000)), ROWS
+    )
+    (folder / "dns.log").unlink()
     if "--short" not in sys.argv:
         write_log(log, *(flows.with_columns(pl.col("ts") + week * WEEK) for week in range(10)))
         report("10 million rows", novelty, log, 10 * ROWS)

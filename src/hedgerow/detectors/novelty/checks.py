@@ -126,12 +126,26 @@ def _scan() -> Check:
     return (hour | day).where(is_unmet & (skips_look_up | ~is_moving_cloud.fill_null(False)))
 
 
+def _attempts(limit: Limit, services: list[str]) -> Check:
+    is_attempt = ~_col("failed") & (_col("peer_local") | _col("inbound"))
+    check = _lasting("hour_answered", limit, "flows", HOUR)
+    return check.where(is_attempt & _col("service").is_in(services))
+
+
+# Many sessions with a broker or a web server are guesses at a password, unless they come this fast.
+_at_flood_pace = _col("flows") * (HOUR / MINUTE) >= FLOOD[1]
+
+
 def _brute_force() -> Check:
-    logins, sessions = (
-        _lasting("hour_answered", limit, "flows", HOUR).where(_col("service").is_in(services))
-        for limit, services in ((LOGIN_ATTEMPTS, LOGINS), (SESSION_ATTEMPTS, _SESSIONS))
+    return _attempts(LOGIN_ATTEMPTS, LOGINS) | _attempts(SESSION_ATTEMPTS, _SESSIONS).where(
+        ~_at_flood_pace
     )
-    return (logins | sessions).where(~_col("failed") & (_col("peer_local") | _col("inbound")))
+
+
+def _flood() -> Check:
+    return _lasting("hour_flows", FLOOD, "flows", HOUR) | _attempts(
+        SESSION_ATTEMPTS, _SESSIONS
+    ).where(_at_flood_pace)
 
 
 def _new_service() -> Check:
@@ -205,7 +219,7 @@ def checks(has_peaks: bool, context: frozenset[str]) -> dict[str, Check]:
         "fan-out": _burst("peers"),
         "scan": _scan().where(has_peaks),
         "rate": _burst("flows"),
-        "flood": (_lasting("hour_flows", FLOOD, "flows", HOUR) | messages).where(has_peaks),
+        "flood": (_flood() | messages).where(has_peaks),
         "leak": _leak().where(is_habitual & has_peaks),
         "new-device": _new_device(),
         "new-service": _new_service(),

@@ -67,10 +67,16 @@ class NoveltyVerdicts(Verdicts):
         whole = (
             flows.filter(_col("event").is_null()).select(*ends, "given", ts=began).drop_nulls("ts")
         )
+        # A meter that missed a conversation's start may have its ends the other way round.
+        opposite = dict(zip(ENDS, (*ENDS[2:], *ENDS[:2]), strict=True))
+        if len(ends) == len(ENDS):
+            whole = pl.concat([whole.rename(opposite), whole], how="diagonal")
         moved = (
             events.drop_nulls(["event", "ts"])
             .sort("ts")
-            .join_asof(whole.sort("ts"), on="ts", by=ends, check_sortedness=False)
+            .join_asof(
+                whole.sort("ts", maintain_order=True), on="ts", by=ends, check_sortedness=False
+            )
         )
         return pl.concat([own, moved.drop_nulls("given").select(own.columns)])
 
