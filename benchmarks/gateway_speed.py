@@ -65,9 +65,9 @@ def run(*arguments):
 
 def report(title, model, log, rows):
     state = log.with_name("state")
-    wall, cpu, peak, records = run("watch", model, log, "--once", "--state", state)
+    _, cpu, peak, records = run("watch", model, log, "--once", "--state", state)
     state.unlink()
-    cells = [f"`{model.stem}`", title, f"{rows / wall:,.0f}", duration(cpu), f"{peak:.0f} MB"]
+    cells = [f"`{model.stem}`", title, f"{rows / cpu:,.0f}", duration(cpu), f"{peak:.0f} MB"]
     print("| " + " | ".join(cells) + f" | {records:,} |", flush=True)
 
 
@@ -117,7 +117,9 @@ def main(folder):
         print(f"| `{model.stem}` | {duration(wall)} | {peak:.0f} MB | {delays} |")
 
     flows = conn_log(ROWS, 3).select(flows.columns)
-    print("\n| model | log | flows a second | CPU time | peak memory | records |\n|" + " --- |" * 6)
+    print(
+        "\n| model | log | rows a CPU second | CPU time | peak memory | records |\n|" + " --- |" * 6
+    )
     write_log(log, flows)
     report("1 million rows", novelty, log, ROWS)
     report("1 million rows", layered, log, ROWS)

@@ -2,7 +2,7 @@
 
 import math
 
-_SINGULAR = {"bytes": "byte", "packets": "packet"}
+_SINGULAR = {"bytes": "byte", "packets": "packet", "seconds": "second"}
 
 
 def number(value: float) -> str:
@@ -40,4 +40,4 @@ def span(seconds: float) -> str:
     """Such as "90 seconds", "12 minutes" or "3.5 days"."""
     units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
     unit, size = next((one for one in units if seconds >= 2 * one[1]), ("seconds", 1))
-    return f"{number(round(seconds / size, 1 if size > 60 else 0))} {unit}"
+    return quantity(round(seconds / size, 1 if size > 60 else 0), unit)

@@ -44,16 +44,19 @@ class Sorter:
     def _merged(self, file: IO[bytes]) -> Iterator[pl.DataFrame]:
         """A piece is read only when its first row is the next one due."""
         waiting: list[pl.DataFrame] = []
-        for number, (key, turn, start, size) in enumerate(sorted(self._pieces), 1):
-            if number % (_GIVEN_ROWS // _PIECE_ROWS) == 0:
-                rows, keys = _sorted(waiting), pl.col(_KEY)
-                due = rows.select(
-                    ((keys < key) | ((keys == key) & (pl.col(_TURN) < turn))).sum()
-                ).item()
-                waiting = [rows[due:]]
+        unsorted, keys = 0, pl.col(_KEY)
+        for key, turn, start, size in sorted(self._pieces):
+            if unsorted >= _GIVEN_ROWS:
+                rows = _sorted(waiting)
+                is_due = (keys < key) | ((keys == key) & (pl.col(_TURN) < turn))
+                due = rows.select(is_due.sum()).item()
+                # Only whole parts are given, as each costs its reader the same to start on.
+                due -= due % _GIVEN_ROWS
+                waiting, unsorted = [rows[due:]], min(rows.height - due, _GIVEN_ROWS // 2)
                 yield rows[:due]
             file.seek(start)
             waiting.append(pl.read_ipc_stream(file.read(size)))
+            unsorted += waiting[-1].height
         yield _sorted(waiting)
 
     def drain(self) -> Iterator[pl.DataFrame]:

@@ -36,6 +36,7 @@ from hedgerow.readers.batch import Batch
 from hedgerow.readers.headerless import Names, given_names
 
 _POLL_SECONDS = 0.05
+_REST, _LONGEST_REST = 4, 1.0  # once caught up: times the last turn's work, and seconds
 _RECORD_DELAY = 0.25  # under a backlog, records are stored and sent together at this interval
 _CHECKPOINT_SECONDS = 60  # with no record to store; a restart only reads this much again
 _FITS = "fits"  # in the position: the source, once it has shown flows that fit the model
@@ -264,10 +265,15 @@ class Watcher:
                 )
 
     def run(self) -> None:
+        took = 0.0
         try:
             while not (self.stop_asked or self._source.ended):
-                if not self.step():
-                    time.sleep(_POLL_SECONDS)
+                start = time.monotonic()
+                if self.step():
+                    took = time.monotonic() - start
+                else:  # a small batch costs as much as a large one, so let flows gather
+                    time.sleep(min(max(_POLL_SECONDS, _REST * took), _LONGEST_REST))
+                    took = 0.0
             for batch in () if self._options.state else self._source.stop():
                 self._intake.take(self._model, batch)
             self._intake.judge_backlog()

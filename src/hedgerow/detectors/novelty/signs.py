@@ -26,7 +26,7 @@ is_new_service = is_news & (
 )
 
 # What sound devices fall back on when their usual servers fail.
-is_standby = _outside & ~_col("serves") & _col("service").is_in(["icmp", "udp/53", "tcp/53", NTP])
+is_standby = _outside & ~_col("serves") & _col("service").is_in(["icmp", "udp/53", NTP])
 _is_lost_call = (
     _col("failed")
     & ~_outside
