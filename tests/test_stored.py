@@ -79,3 +79,12 @@ def test_a_model_is_saved_again_with_nothing_lost(path, tmp_path):
 
     hedgerow.load(path).save(tmp_path / "again.hedge")
     assert holds(contents(tmp_path / "again.hedge"), contents(path))
+
+
+def test_a_novelty_model_in_format_3_knows_its_devices_by_their_hardware_addresses():
+    ends = {"ts": 1.8e9, "id.orig_h": "10.20.9.9", "id.orig_p": 40_000, "id.resp_h": "10.20.0.11"}
+    sizes = {"duration": 1, "orig_ip_bytes": 400, "resp_ip_bytes": 260, "coarse_state": "answered"}
+    flows = pl.DataFrame({"id.resp_p": [1883, 23], "proto": "tcp", **ends, **sizes})
+    model = hedgerow.load(STORED / "novelty-3.hedge")
+    scored = model.score(flows.with_columns(orig_mac=pl.lit("00:1b:04:00:00:01")), explain=True)
+    assert scored["reasons"].to_list() == [None, "soil-sensor-1 has never used tcp/23"]
