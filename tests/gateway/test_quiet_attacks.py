@@ -296,3 +296,10 @@ def test_the_real_dns_tunnel_is_found(real_data):
     model = hedgerow.train(real_data("protocols/dns-normal.pcap.gz"))
     scores = model.score(real_data("protocols/dns-tunnel.pcap.gz"), explain=True)
     assert "a DNS tunnel" in " ".join(scores["reasons"].drop_nulls())
+
+
+def test_a_global_ipv6_address_does_not_make_a_device_a_router(tmp_path):
+    solicited = flows(at(0), ("fe80::1", ROUTER[1]), ("2001:db8::5", SENSOR), "icmp", 72, 64)
+    call = flows(at(1), ("10.20.1.1", SENSOR), ("203.0.113.7", ROUTER[1]), "tcp/443", 900, 900)
+    write_logs(pl.concat([solicited, call]), tmp_path)
+    assert hedgerow.train(tmp_path).parameters.baseline.routers == [ROUTER[1]]

@@ -177,3 +177,15 @@ def test_a_flood_judged_in_bulk_has_the_same_totals_peak_and_peers(model, log, m
     monkeypatch.setattr(alerts, "_FOLDED_FROM", 10**9)
     assert bulk == closing()
     assert sum(flows for _, flows, *_ in bulk) == 6_000
+
+
+def test_absurd_numbers_spoil_neither_the_records_nor_the_state(model, tmp_path):
+    odd = [
+        flow(ts, source, "203.0.113.5", 443, sent=size, duration=size)
+        for ts in (LATER, -5.0, 9e10, 1e300, None)
+        for size in (1e308, -1.0, None)
+        for source in (PUMP, NEWCOMER)
+    ]
+    for turn in range(2):
+        frame(odd).write_csv(path := tmp_path / f"{turn}.csv")
+        assert having("closed", once(model, path, state=tmp_path / "state").out.records)

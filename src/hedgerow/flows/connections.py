@@ -3,6 +3,7 @@
 import polars as pl
 
 from hedgerow.flows.addresses import Networks, describe
+from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.flows.portable import KINDS
 from hedgerow.readers.conn import EARLIER
 from hedgerow.readers.events import CONTEXT, INTERIM
@@ -14,6 +15,7 @@ NTP = "udp/123"
 _SERVER_PORTS = [1883, 1900, 3702, 5353, 5355, 5683, 8883]  # beside those below 1024
 _UPKEEP_PORTS = [53, 67, 68, 123, 137, 138, 546, 547, 1900, 3702, 5353, 5355]
 _ICMP_ERRORS = [1, 3, 11]  # IPv6's unreachable, IPv4's, and time exceeded
+_MOST_BYTES = 1e18  # so that sums stay finite
 _NAMING_LEAD = 10.0  # seconds
 
 _col = pl.col
@@ -102,7 +104,7 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
             peer_mac=side("resp_mac", "orig_mac"),
             to_group="to_group",
             source_port=source,
-            time="ts",
+            time=_col("ts").clip(0, LATEST_TIME),
             earlier=_col(EARLIER).fill_null(0),
             ours=_col("from_local") | _col("inbound"),
             device=side("from_address", "to_address"),
@@ -111,9 +113,9 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
             serves=_col("inbound") ^ _col("reply"),
             service=_service(_col("port")),
             upkeep=upkeep.fill_null(False),
-            sent=side("orig_ip_bytes", "resp_ip_bytes").fill_null(0).clip(0),
-            received=side("resp_ip_bytes", "orig_ip_bytes").fill_null(0).clip(0),
-            duration=_col("duration").fill_null(0).clip(0),
+            sent=side("orig_ip_bytes", "resp_ip_bytes").fill_null(0).clip(0, _MOST_BYTES),
+            received=side("resp_ip_bytes", "orig_ip_bytes").fill_null(0).clip(0, _MOST_BYTES),
+            duration=_col("duration").fill_null(0).clip(0, LATEST_TIME),
         )
         .collect()
     )

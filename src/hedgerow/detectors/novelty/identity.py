@@ -71,8 +71,14 @@ class SavedDirectory(StrictModel):
 
 
 def _gateways(seen: pl.DataFrame) -> list[str]:
-    """Frames to and from the outside carry a router's hardware address."""
-    outside = seen.filter("ours", ~_col("peer_local"), ~_col("to_group"))
+    """Frames to and from the outside carry a router's hardware address.
+
+    IPv6 does not show that, as a device's own global address counts as outside.
+    """
+    outside = seen.select("peer", "peer_mac").filter(
+        seen["ours"] & ~seen["peer_local"] & ~seen["to_group"]
+    )
+    outside = outside.filter(~_col("peer").str.contains(r":|^0\."))
     return outside["peer_mac"].drop_nulls().unique(maintain_order=True).to_list()
 
 

@@ -161,5 +161,7 @@ class Judge:
         trained = _col("device_id").replace_strict(
             self._host_names, default=None, return_dtype=pl.String
         )
-        alerts = alerts.lazy().with_columns(_col("host_name").fill_null(trained), **_of_its_kind())
-        return Judged(found.select(*_KEPT, is_flow=is_flow), alerts.collect())
+        described = alerts.lazy().with_columns(
+            _col("host_name").fill_null(trained), **_of_its_kind()
+        )
+        return Judged(found.select(*_KEPT, is_flow=is_flow), described.collect())

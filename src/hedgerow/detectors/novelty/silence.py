@@ -13,7 +13,7 @@ from hedgerow.core.arrays import Floats
 from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, MINUTE
-from hedgerow.flows.clock import LATEST_TIME, Clock
+from hedgerow.flows.clock import Clock
 
 GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR
 _SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
@@ -80,7 +80,7 @@ class Presence:
 
     def listen(self, times: pl.Series) -> tuple[Floats, Floats]:
         """The clock, and the listening time, at each of these rows."""
-        known = times.forward_fill().fill_null(self.clock.now).clip(0, LATEST_TIME)
+        known = times.forward_fill().fill_null(self.clock.now)
         clocks = self.clock.advance(known)
         highest = np.maximum.accumulate(np.append(self._highest, clocks))
         steps = np.diff(highest)

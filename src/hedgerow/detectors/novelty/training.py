@@ -49,15 +49,15 @@ def _ranges(seen: pl.DataFrame, schema: InputSchema) -> dict[str, tuple[float, f
     }
 
 
-def _cautions(model: NoveltyModel, normal: pl.DataFrame, left_out: int) -> tuple[str, ...]:
+def _cautions(model: NoveltyModel, seen: pl.DataFrame, left_out: int) -> tuple[str, ...]:
     cautions = []
     if left_out:
         cautions.append(f"{left_out:,} flows that are not labelled benign were left out.")
-    if foreign := normal.height - int(normal["ours"].sum()):
+    if foreign := seen.filter(is_flow, ~pl.col("ours")).height:
         cautions.append(
             f"{foreign:,} flows have no device at either end; see {option('local_net')}."
         )
-    times = normal["time"].drop_nulls()
+    times = seen["time"].drop_nulls()
     if times.is_empty():
         cautions.append("The flows have no times, so no rate, total or silence is watched.")
     elif (span := times[-1] - times[0]) < _FULL_DAY:
@@ -80,7 +80,6 @@ def fit_novelty(job: Job) -> NoveltyModel:
         raise InputError("novelty learns from benign flows, and there are none to learn from.")
     flows = history.frame if is_benign.all() else history.frame.filter(is_benign)
     seen, directory = identified(flows, local)
-    normal = seen.filter(is_flow)
     if not seen["ours"].any():
         raise InputError(
             f"No flow has an address in {listed(local.ranges)}; "
@@ -93,9 +92,9 @@ def fit_novelty(job: Job) -> NoveltyModel:
         local_net=local.ranges,
         baseline=learn(seen, directory),
         benign=history.classes.names[0] if history.classes.benign == 1 else "benign",
-        ranges=_ranges(normal, job.schema),
+        ranges=_ranges(seen.filter(is_flow), job.schema),
     )
     model = NoveltyModel(parameters)
     model = model if max_fpr is None else _within_max_fpr(model, max_fpr, flows)
     left_out = history.frame.filter(~is_benign, is_flow)
-    return replace(model, cautions=_cautions(model, normal, left_out.height))
+    return replace(model, cautions=_cautions(model, seen, left_out.height))

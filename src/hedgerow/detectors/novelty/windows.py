@@ -65,7 +65,7 @@ class Window:
 
     def add(self, keys: Ints, times: Floats, amounts: Ints) -> Ints:
         """(rows, amounts): each row's window, itself included. Rows are in time order."""
-        times = times.clip(0, 1e15).astype(np.int64)
+        times = times.astype(np.int64)
         slots = keys + times // (self._seconds // SLOTS)
         order = np.argsort(slots, kind="stable")
         is_last = np.append(np.diff(slots[order]) != 0, True)
