@@ -172,6 +172,10 @@ def test_the_server_is_known_when_the_opening_was_missed(file, flags):
     assert found.select("id.orig_h", "id.resp_p").row(0) == (PUMP, 8883)
 
 
+def test_between_two_high_ports_the_first_to_send_is_the_originator(file):
+    assert flows(capture(file, [(0, tcp(DEVICE, (BROKER, 61_000)))]))["id.orig_h"][0] == PUMP
+
+
 @pytest.mark.parametrize("wrong", [3_600, 10**9, -START])
 @pytest.mark.parametrize("place", [0, 100, 200])
 def test_one_wrong_time_moves_no_other_flow(file, monkeypatch, wrong, place):

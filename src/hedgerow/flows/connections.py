@@ -5,12 +5,11 @@ import polars as pl
 from hedgerow.flows.addresses import Networks, describe
 from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.flows.portable import KINDS
-from hedgerow.readers.conn import EARLIER
+from hedgerow.readers.conn import EARLIER, EPHEMERAL_FROM
 from hedgerow.readers.events import CONTEXT, INTERIM
 
 REQUIRED = ("id.orig_h", "id.resp_h", "id.resp_p", "proto")
 OPTIONAL = ("ts", "id.orig_p", "duration", "orig_ip_bytes", "resp_ip_bytes", "coarse_state")
-EPHEMERAL_FROM = 32_768
 NTP = "udp/123"
 _SERVER_PORTS = [1883, 1900, 3702, 5353, 5355, 5683, 8883]  # beside those below 1024
 _UPKEEP_PORTS = [53, 67, 68, 123, 137, 138, 546, 547, 1900, 3702, 5353, 5355]

@@ -11,6 +11,7 @@ EARLIER = "earlier_bytes"  # in live capture, what a long flow's earlier records
 ONE_WAY_FLAGS = "one_way_flags"  # the TCP flags of a record that holds one direction; else null
 FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 ETHERNET_BYTES, VLAN_TAG_BYTES = 14, 4
+EPHEMERAL_FROM = 32_768  # the ports that clients are given
 IDLE_SECONDS = 60  # after which a captured flow ends
 _NUMBERS = {"ts", "duration", "orig_bytes", "resp_bytes", "missed_bytes", EARLIER, *PORTS, *COUNTS}
 _REQUIRED = {"ts", "id.orig_h", "id.resp_h"}

@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow.readers.captures.headers import ADDRESSES, ICMP, ICMP_6, TCP, UDP, mixed
 from hedgerow.readers.captures.links import UNDERSTOOD
 from hedgerow.readers.clock import WITNESSES
-from hedgerow.readers.conn import ACK, FIN, IDLE_SECONDS, RST, SYN
+from hedgerow.readers.conn import ACK, EPHEMERAL_FROM, FIN, IDLE_SECONDS, RST, SYN
 from hedgerow.readers.events import (
     DHCP_CLIENT_PORT,
     DHCP_SERVER_PORT,
@@ -48,10 +48,11 @@ FLOW = np.dtype(
 
 @checked
 def _looks_like_server(port: int, other: int) -> bool:
-    return (port >= 1024 and port not in _SERVER_PORTS, port) < (
-        other >= 1024 and other not in _SERVER_PORTS,
-        other,
+    is_known, is_other_known = (
+        port < 1024 or port in _SERVER_PORTS,
+        other < 1024 or other in _SERVER_PORTS,
     )
+    return is_known if is_known != is_other_known else port < min(other, EPHEMERAL_FROM)
 
 
 @checked
