@@ -1,5 +1,6 @@
 """Listening for the page, on loopback unless there is a password."""
 
+import gc
 import os
 import socket
 import ssl
@@ -85,6 +86,7 @@ def serve(state: Path, options: ServeOptions, listener: socket.socket) -> None:
     host = f"[{options.host}]" if ":" in options.host else options.host
     scheme = "https" if options.certificate else "http"
     log.info(f"The page is at {scheme}://{host}:{listener.getsockname()[1]}/")
+    gc.freeze()  # or a full collection, over all that was imported, now and then delays a page
     with suppress(
         KeyboardInterrupt, SystemExit
     ):  # Uvicorn raises the signal again once it has stopped
