@@ -77,8 +77,8 @@ def main(folder):
         "A device": f"/device?id={record['hedgerow']['device_id']}",
         "History": "/incidents",
         "History, last page": f"/incidents?page={INCIDENTS // 50}",
-        "Needs a look": "/incidents?show=waiting",
-        "Needs a look, last page": f"/incidents?show=waiting&page={INCIDENTS // 50}",
+        "History of what waits": "/incidents?show=waiting",
+        "History of what waits, last page": f"/incidents?show=waiting&page={INCIDENTS // 50}",
         "Summary of the whole year": "/summary?from=2000-01-01",
     }
     command = [sys.executable, "-m", "hedgerow", "serve", state, "--port", "0"]

@@ -134,7 +134,7 @@ def test_hourly_totals_count_each_flow_once_across_crashes(model, log, state):
             watch.catch_up()
     once(model, log, state=state)
     with StateFile(state, "read") as kept:
-        assert kept.devices.flows_by_hour(PROBE, 0, 10**9) == expected
+        assert kept.devices.by_hour(PROBE, "flows", 0, 10**9) == expected
         assert kept.devices.hours_watched(0, 10**9) == len(expected)
 
 

@@ -11,7 +11,7 @@ from hedgerow.core.arrays import Ints
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.novelty.verdicts import NoveltyVerdicts
 from hedgerow.detectors.novelty.wording import phrases
-from hedgerow.flows.addresses import Networks
+from hedgerow.flows.addresses import Networks, describe
 from hedgerow.flows.connections import OPTIONAL, REQUIRED, observe
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.layout import matching
@@ -101,6 +101,20 @@ class Context:
         unknown = pl.repeat(None, self.batch.frame.height, dtype=pl.Float64, eager=True)
         return next(iter(self._columns(self.batch, ("ts",))), unknown)
 
+    def begun(self, times: pl.Series, local: Networks) -> pl.DataFrame:
+        """The flows that devices began, with no sizes or peers, which would be slow to read."""
+        found = {one.name: one for one in self._columns(self.batch, ("id.orig_h", EARLIER))}
+        origins = found.get("id.orig_h", times.cast(pl.String).clear(len(times)))
+        earlier = pl.lit(found.get(EARLIER, 0)).fill_null(0)
+        flows = describe(origins, local).with_columns(time=times, is_first=earlier == 0)
+        return flows.filter("local").select(
+            "time",
+            "is_first",
+            **dict.fromkeys(("device_id", "device", "peer_id"), "address"),
+            **dict.fromkeys(("duration", "sent", "received"), 0.0),
+            **dict.fromkeys(("peer_local", "answered"), False),
+        )
+
     def connections(self, rows: Ints, local: Networks) -> pl.DataFrame:
         """These flows as their devices saw them, each with its `row`."""
         chosen = replace(self.batch, frame=self.batch.frame[rows])
@@ -138,7 +152,6 @@ class Detection:
                 time=times.gather(rows),
                 device_id="device",
                 peer_id="peer",
-                answered=~pl.col("failed"),
                 size=pl.col("sent") + pl.col("received") - pl.col("earlier"),
             )
 
@@ -149,5 +162,4 @@ class Detection:
             verdicts.class_index[rows]
         )
         alerts = described(rows).with_columns(kind=kinds, score=verdicts.score[rows])
-        everyone = np.arange(len(times))
-        return cls(times, completed(alerts), explain, lambda: described(everyone).filter("ours"))
+        return cls(times, completed(alerts), explain, lambda: context.begun(times, local))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from hedgerow.gateway.store.database import Database
 
@@ -21,6 +21,8 @@ CREATE TABLE watched (hour INTEGER NOT NULL UNIQUE);
 HOUR = 3_600
 MAX_STRANGERS = 500  # devices that the model does not know
 MAX_DEVICE_HOURS, MAX_WATCHED_HOURS = 500_000, 100_000
+
+Total = Literal["flows", "sent", "received"]
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,8 @@ class Devices:
         found = self._db.rows("SELECT id, flags FROM devices WHERE flags IS NOT NULL")
         return [flag | {"device": device} for device, text in found for flag in json.loads(text)]
 
-    def flows_by_hour(self, device: str, first: int, last: int) -> dict[int, int]:
-        query = "SELECT hour, flows FROM activity WHERE device = ? AND hour BETWEEN ? AND ?"
+    def by_hour(self, device: str, total: Total, first: int, last: int) -> dict[int, float]:
+        query = f"SELECT hour, {total} FROM activity WHERE device = ? AND hour BETWEEN ? AND ?"
         return dict(self._db.rows(query, device, first, last))
 
     def hours_watched(self, first: int, last: int) -> int:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from hedgerow.gateway.entries import Entry, Evidence
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import HOUR
+from hedgerow.gateway.store.devices import HOUR, Total
 from hedgerow.gateway.words import terms
 
-_HOURS, _HOURS_BEFORE, _HOURS_AFTER = 48, 24, 6
+_HOURS, _HOURS_BEFORE, _HOURS_AFTER = 48, 12, 6
 _FEWEST_POINTS = 4
+_TOTALS: dict[str, Total] = {"flows": "flows", "bytes sent": "sent", "bytes received": "received"}
 
 
 @dataclass(frozen=True)
@@ -78,21 +79,23 @@ def _of_evidence(evidence: Evidence) -> Chart:
 
 
 def activity_chart(state: StateFile, device: str, entry: Entry | None = None) -> Chart | None:
-    """Its connections by the hour: around an incident, or else of late."""
+    """Its traffic by the hour: around an incident, or else of late."""
     last = now = int(time.time() // HOUR)
     marked = range(0)
     if entry:
         marked = range(int(entry.start // HOUR), int(entry.end // HOUR) + 1)
-        last = min(marked[-1] + _HOURS_AFTER, marked[0] + _HOURS - _HOURS_BEFORE // 2)
+        last = min(marked[-1] + _HOURS_AFTER, marked[0] + _HOURS - _HOURS_BEFORE)
         last = max(marked[0], min(last, now))
     hours = range(last - _HOURS + 1, last + 1)
-    flows = state.devices.flows_by_hour(device, hours[0], hours[-1])
-    if not any(flows.values()):
+    measure = entry.evidence.measure if entry and entry.evidence else "flows"
+    measure = measure if measure in _TOTALS else "flows"
+    totals = state.devices.by_hour(device, _TOTALS[measure], hours[0], hours[-1])
+    if not any(totals.values()):
         return None
     summary = state.devices.summary(device)
-    usual = summary["busiest_hour"]["flows"] if summary else None
-    points = [(float(HOUR * hour), float(flows.get(hour, 0)), hour in marked) for hour in hours]
-    return _over_time("Its connections, hour by hour", "flows", points, usual)
+    usual = (summary["busiest_hour"][_TOTALS[measure]] if summary else 0) or None
+    points = [(float(HOUR * hour), totals.get(hour, 0), hour in marked) for hour in hours]
+    return _over_time(f"{terms.measure_title(measure)}, hour by hour", measure, points, usual)
 
 
 def incident_charts(state: StateFile, entry: Entry) -> list[Chart]:
