@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hedgerow.core.options import as_list
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.dataset import Flows, as_flows
 from hedgerow.model.contract import Model
@@ -55,12 +56,6 @@ def load(path: Name) -> Model:
     return load_model(Path(path))
 
 
-def _as_list(given: Any) -> list[Any]:
-    return (
-        list(given) if isinstance(given, list | tuple | range) else [] if given is None else [given]
-    )
-
-
 def train(
     flows: Any,
     *,
@@ -89,8 +84,8 @@ def train(
     return train_model(
         flows,
         detector,
-        policies=_as_list(policies),
-        local_net=_as_list(local_net or None),
+        policies=as_list(policies),
+        local_net=as_list(local_net or None),
         seed=seed,
         settings=Settings.of(quick=quick, changes=changes),
     )
@@ -109,7 +104,7 @@ def harden(estimator: Any, flows: Any, *, policies: Name | Sequence[Name] = ()) 
     """
     from hedgerow.adapters import hardening
 
-    return hardening.harden(estimator, as_flows(flows), _as_list(policies))
+    return hardening.harden(estimator, as_flows(flows), as_list(policies))
 
 
 def audit(
@@ -157,18 +152,18 @@ def audit(
         Settings.of(quick=quick, changes=changes),
         detectors=[(str(name), given) for name, given in detectors.items()]
         if isinstance(detectors, Mapping)
-        else [(None, given) for given in _as_list(detectors)],
-        policies=_as_list(policies),
+        else [(None, given) for given in as_list(detectors)],
+        policies=as_list(policies),
         test=test,
         split_by=split_by,
         split_time=split_time,
-        seeds=_as_list(seeds),
+        seeds=as_list(seeds),
         threshold=threshold,
-        require=_as_list(require),
+        require=as_list(require),
         baseline=baseline,
         attack_rate=attack_rate,
         flows_per_day=flows_per_day,
-        local_net=_as_list(local_net or None),
+        local_net=as_list(local_net or None),
     )
     ready = Audit(as_flows(flows), request)
     if out is None:

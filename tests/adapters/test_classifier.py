@@ -40,6 +40,12 @@ def test_it_predicts_the_models_classes(farm):
         hedgerow.Classifier(benign="calm").fit(farm, y.to_series())
 
 
+def test_it_says_which_of_many_numbered_classes_it_takes_to_be_benign(farm, caplog):
+    flows = farm.head(600)
+    hedgerow.Classifier("booster", **SMALL).fit(flows, np.arange(flows.height) % 3)
+    assert "'0' is taken to be benign" in caplog.text
+
+
 @pytest.mark.parametrize("detector", ["booster", "function"])
 def test_the_base_value_and_the_attributions_add_up_to_the_margin(detector, farm, built):
     def score(flows):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from adapters.foreign_models import NUMBERS, PROVED, TEXTS, UNPROVED, Team, prepared
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -139,6 +139,33 @@ def test_categories_that_are_numbers_reach_a_pipeline_as_numbers(team, built):
     columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["proto"]))
     fitted = make_pipeline(columns, LogisticRegression()).fit(flows[["proto"]], team.y)
     assert np.array_equal(built(fitted, flows).score(flows)["alert"], team.y)
+
+
+@pytest.mark.parametrize("kind", ["xgboost", "lightgbm", "dummies", "histogram", "pipeline"])
+def test_numbers_that_pandas_read_as_text_reach_a_model_as_its_words(kind, team, built, tmp_path):
+    chosen = np.random.default_rng(0).integers(0, 3, len(team.y)) + 2 * team.y
+    flows = team.flows.assign(version=np.array(["1", "-", "1.10", "2", "0"])[chosen])
+    flows.to_csv(path := tmp_path / "flows.csv", index=False)
+    text = pd.read_csv(path)[["version", "proto"]]
+    encoded = make_column_transformer((OneHotEncoder(), list(text)))
+    model, x = {
+        "xgboost": (team.xgboost(enable_categorical=True), text.astype("category")),
+        "lightgbm": (team.lightgbm(), text.astype("category")),
+        "dummies": (team.forest(), pd.get_dummies(text)),
+        "histogram": (HistGradientBoostingClassifier(max_iter=9), text.astype("category")),
+        "pipeline": (make_pipeline(encoded, team.forest()), text),
+    }[kind]
+    ours = built(model.fit(x, team.y), path)
+    assert ours.schema.columns["version"] == "number"
+    assert np.array_equal(ours.score(path)["alert"], model.predict(x))
+    assert (ours.heads[0].scorer.tree_view() is None) == (kind == "histogram")
+
+
+def test_a_gap_in_text_is_the_same_gap_in_a_batch_of_nothing_else(team, built):
+    flows = team.flows.assign(service=team.flows["service"].fillna("dns").mask(team.y == 1))
+    columns = make_column_transformer((OneHotEncoder(), ["service"]))
+    fitted = make_pipeline(columns, LogisticRegression()).fit(flows[["service"]], team.y)
+    assert built(fitted, flows).score(flows[team.y == 1])["alert"].all()
 
 
 def test_files_get_names_that_tell_them_apart(team):

@@ -95,6 +95,16 @@ def test_a_candidate_offers_its_hardened_form(is_fitted, adopt):
     assert adopt(by_kind(LogisticRegression()), FLOWS)[0].hardened is None
 
 
+def test_class_weights_go_by_the_users_own_labels():
+    y = np.where(Y, "attack", "normal")
+    weighted = (
+        tree.DecisionTreeClassifier(max_depth=1, class_weight={"attack": weight, "normal": 1})
+        for weight in (1e-3, 1e3)
+    )
+    few, many = ((hedgerow.harden(w, FLOWS).fit(X, y).predict(X) == "attack") for w in weighted)
+    assert few.mean() < Y.mean() < many.mean()
+
+
 def test_what_cannot_be_hardened_is_refused():
     with pytest.raises(InputError, match="GradientBoostingClassifier cannot be hardened"):
         hedgerow.harden(ensemble.GradientBoostingClassifier(), FLOWS)

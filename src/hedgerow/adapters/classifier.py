@@ -14,6 +14,7 @@ from hedgerow.adapters.classes import attack_sides, class_key
 from hedgerow.adapters.inputs import has_names
 from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError, listed
+from hedgerow.core.options import as_list
 from hedgerow.core.progress import log
 from hedgerow.detectors.registry import DEFAULT_WITH_LABELS
 from hedgerow.detectors.settings import Settings, require_seed
@@ -38,10 +39,6 @@ def _roles_of_any(rows: Rows, seed: int, fit_cap: int) -> TrainingRoles:
             raise
         log.warning(f"{error} So the same rows fit the detector and set its threshold.")
         return TrainingRoles(rows, rows, rows, rows)
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -95,12 +92,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return frame.rename(dict(zip(frame.columns, self._names, strict=True)))
 
     def _attacks(self, profile: Profile) -> Bools:
-        given = [str(one) for one in _listed(self.benign)]
+        given = [str(one) for one in as_list(self.benign)]
         if strange := set(map(class_key, given)) - set(map(class_key, self.classes_)):
             raise InputError(f"benign= names {listed(strange)}, which y does not hold.")
         usual = [one for values in profile.labels.values() for one in values if not one.isdigit()]
+        # Among many numbered classes, 0 is only the first in the alphabet.
+        are_codes = len(self.classes_) > 2 and all(class_key(c).isdigit() for c in self.classes_)
         try:
-            return attack_sides(self.classes_, given or usual, "y")
+            if given or not are_codes:
+                return attack_sides(self.classes_, given or usual, "y")
         except InputError:
             if given:
                 raise InputError(
@@ -139,8 +139,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             flows,
             # Unasked, the default gives way to `booster` where no policy applies.
             None if self.detector == DEFAULT_WITH_LABELS else self.detector,
-            policies=_listed(self.policies),
-            local_net=_listed(self.local_net),
+            policies=as_list(self.policies),
+            local_net=as_list(self.local_net),
             seed=self.random_state,
             settings=Settings.of(quick=self.quick, changes=changes),
             divide=_roles_of_any,

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 from sklearn.base import is_outlier_detector
+from sklearn.compose import ColumnTransformer
 from sklearn.svm import SVC, NuSVC
 
 from hedgerow.adapters.boosters import inputs_of
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.fitted import Given, already_fitted
 from hedgerow.adapters.hardening import Hardened
-from hedgerow.adapters.inputs import Feed, Inputs, locate, native, offered
+from hedgerow.adapters.inputs import Feed, Inputs, locate, native, offered, spelt
 from hedgerow.adapters.libraries import (
     Parts,
     is_lightgbm,
@@ -174,6 +175,20 @@ def _codes_taken_as_numbers(columns: list[str], parts: Parts, flows: Flows) -> l
     return found
 
 
+def _words_by_column(parts: Parts) -> dict[str, list[str]]:
+    """The text that its encoders were fitted on. A histogram booster has an encoder of its own."""
+    found = {}
+    for step in within([*parts.steps, getattr(parts.last, "_preprocessor", None)]):
+        names = (
+            () if isinstance(step, ColumnTransformer) else getattr(step, "feature_names_in_", ())
+        )
+        for listings in (getattr(one, "categories_", ()) for one in within([step])):
+            if len(listings) == len(names):
+                for name, own in zip(names, listings, strict=True):
+                    found[str(name)] = [word for word in own if isinstance(word, str)]
+    return found
+
+
 def _feed(given: Given) -> Feed:
     estimator, flows, parts = given.own.model, given.flows, parts_of(given.own.model)
     if not parts.steps and (is_lightgbm(parts.last) or is_xgboost(parts.last)):
@@ -195,7 +210,18 @@ def _feed(given: Given) -> Feed:
     if isinstance(parts.last, Hardened) and not parts.steps:  # it types its own columns
         return Feed(lambda frame: frame.select(renamed), sources)
     numbers = pl.col(_codes_taken_as_numbers(sources, parts, flows)).cast(pl.Float64, strict=False)
-    return Feed(lambda frame: native(frame.with_columns(numbers).select(renamed)), sources)
+    words = _words_by_column(parts)
+    as_words = {
+        source: words[name]
+        for source, name in zip(sources, own, strict=True)
+        if words.get(name) and offered(flows)[source] == "number"
+    }
+
+    def call(frame: pl.DataFrame) -> Any:
+        texts = (spelt(frame[name], known) for name, known in as_words.items())
+        return native(frame.with_columns(numbers, *texts).select(renamed))
+
+    return Feed(call, sources, frozenset(as_words))
 
 
 def from_estimator(given: Given) -> Candidate:

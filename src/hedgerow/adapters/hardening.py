@@ -16,7 +16,7 @@ from hedgerow.adapters.libraries import (
 )
 from hedgerow.adapters.safe_inputs import SafeInputs
 from hedgerow.core.arrays import Floats
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, listed
 from hedgerow.detectors.settings import Settings
 from hedgerow.detectors.training import labelled_job
 from hedgerow.flows.dataset import Flows
@@ -40,6 +40,15 @@ class Hardened(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
+    def _second_class_is_attack(self) -> bool:
+        try:
+            return bool(attack_sides(self.classes_, self.plan.benign, "y")[1])
+        except InputError:
+            raise InputError(
+                f"Cannot tell which of {listed(self.classes_)} is benign; give y as the table's "
+                "own labels, or as True for an attack."
+            ) from None
+
     def fit(self, X: Any, y: Any, **options: Any) -> Self:
         """`y` has two values, benign and attack. `eval_set` and other options go to the trees."""
         self.classes_ = np.unique(y)
@@ -55,10 +64,13 @@ class Hardened(ClassifierMixin, BaseEstimator):
         self.inputs_ = SafeInputs.fitted(self.plan, self.estimator, X, coded(y))
         self.feature_names_in_ = np.array(list(self.inputs_.kinds), dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
-        towards_attack = 1 if attack_sides(self.classes_, self.plan.benign, "y")[1] else -1
+        towards_attack = 1 if self._second_class_is_attack() else -1
         signs = [rises * towards_attack for rises in self.inputs_.can_rise]
         trees = clone(parts_of(self.estimator).last)
         trees.set_params(**monotone_settings(trees, signs) or {})
+        if isinstance(weights := getattr(trees, "class_weight", None), dict):
+            by_place = {place: weights.get(one, 1) for place, one in enumerate(self.classes_)}
+            trees.set_params(class_weight=by_place)
         options = {key.rpartition("__")[2]: value for key, value in options.items()}
         for held, labels in options.pop("eval_set", ())[-1:]:
             options = evaluation_set(trees, self.inputs_(held), coded(labels)) | options

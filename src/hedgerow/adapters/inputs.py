@@ -13,7 +13,8 @@ from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import TreeView, category_codes
-from hedgerow.flows.values import Kind
+from hedgerow.flows.layout import matching
+from hedgerow.flows.values import MISSING, Kind
 from hedgerow.readers.names import by_key, column_key, folded
 from hedgerow.readers.typed import is_frame
 from hedgerow.trees import Forest
@@ -22,7 +23,12 @@ from hedgerow.trees import Forest
 def as_pandas(frame: pl.DataFrame) -> Any:
     import pandas
 
-    return pandas.DataFrame({values.name: values.to_numpy() for values in frame})
+    def cells(values: pl.Series) -> np.ndarray:
+        """pandas reads a gap in text as NaN, which encoders and imputers tell from None."""
+        found = values.to_numpy()
+        return np.where(values.is_null(), np.nan, found) if values.dtype == pl.String else found
+
+    return pandas.DataFrame({values.name: cells(values) for values in frame})
 
 
 def native(frame: pl.DataFrame) -> Any:
@@ -78,13 +84,26 @@ def are_placeholders(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"(Column_|f|x)?\d+", name) for name in names)
 
 
+def spelt(numbers: pl.Series, words: Sequence[str]) -> pl.Series:
+    """In a model's own words. One `-` among numbers makes pandas read them all as text."""
+    parsed = pl.Series(words, dtype=pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+    known = {number: word for number, word in zip(parsed, words, strict=True) if number is not None}
+    gap = next((word for word in words if word.strip().lower() in MISSING), None)
+    return numbers.replace_strict(
+        {**known, None: gap}, default=numbers.cast(pl.String), return_dtype=pl.String
+    )
+
+
 @dataclass(frozen=True)
 class _Input:
     column: str
     codes: tuple[object, ...] | None = None  # a category becomes its index here
     dummy: str | None = None  # 1 where the category, with its column's name, has this key
+    word: str | None = None  # 1 where a number is spelt so
 
     def __call__(self, values: pl.Series) -> Floats:
+        if self.word is not None:
+            return (spelt(values, [self.word]) == self.word).fill_null(False).to_numpy() * 1.0
         if self.dummy is not None:
             hits = [
                 v for v in values.drop_nulls().unique() if _dummy_key(self.column, v) == self.dummy
@@ -92,6 +111,8 @@ class _Input:
             return values.is_in(hits).fill_null(False).to_numpy().astype(float)
         if self.codes is None:
             return values.to_numpy()
+        if values.dtype != pl.String and isinstance(self.codes[0], str):
+            values = spelt(values, list(map(str, self.codes)))
         if values.dtype != pl.String:
             places = {float(str(code)): float(index) for index, code in enumerate(self.codes)}
             return values.replace_strict(places, default=None).to_numpy()
@@ -110,6 +131,15 @@ def dummy_owner(name: str, kinds: Mapping[str, Kind]) -> str | None:
     key, categories = column_key(name), (one for one in kinds if kinds[one] == "category")
     owners = (one for one in categories if f"{key}_".startswith(f"{column_key(one)}_"))
     return max(owners, key=len, default=None)
+
+
+def _dummy_of_number(name: str, names: Sequence[str], kinds: Mapping[str, Kind]) -> _Input | None:
+    """Such as `http_version_1.1`, which `http_version_-` shows to be one."""
+    stem, _, word = name.rpartition("_")
+    column = next(iter(matching([stem], kinds)), None)
+    if column and kinds[column] == "number" and f"{stem}_-" in names and name not in kinds:
+        return _Input(column, word=word)
+    return None
 
 
 @dataclass(frozen=True)
@@ -135,7 +165,9 @@ class Inputs:
         for index, key in enumerate(map(column_key, names)):
             listing = (codes or {}).get(index)
             owner = dummy_owner(names[index], kinds)
-            if key in known and (listing is not None or kinds[known[key]] == "number"):
+            if dummy := _dummy_of_number(names[index], names, kinds):
+                each.append(dummy)
+            elif key in known and (listing is not None or kinds[known[key]] == "number"):
                 each.append(_Input(known[key], None if listing is None else tuple(listing)))
             elif owner and (key not in known or not names[index][-1].isalnum()):
                 each.append(_Input(owner, dummy=key))
@@ -153,7 +185,7 @@ class Inputs:
         return np.stack([one(frame[one.column]) for one in self.each]).T
 
     def feed(self) -> Feed:
-        coded = frozenset(one.column for one in self.each if one.codes is not None)
+        coded = frozenset(one.column for one in self.each if one.codes is not None or one.word)
         return Feed(self, [one.column for one in self.each], coded)
 
     def view(self, forest: Forest) -> TreeView:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _FLAGS = {"policies": "--policy", "record_map": "--map", "detectors": "--model"}
 # In Python these belong to `read_flows`, and not to the function that meets the problem.
@@ -34,3 +35,10 @@ def option(keyword: str, value: str | float | bool | None = None) -> str:
     if keyword in _READING:
         return f"read_flows({keyword}={'...' if value is None else repr(value)})"
     return f"{keyword}={'' if value is None else repr(value)}"
+
+
+def as_list(given: Any) -> list[Any]:
+    """An option that takes one value, several, or None."""
+    if isinstance(given, list | tuple | range):
+        return list(given)
+    return [] if given is None else [given]
