@@ -1,6 +1,7 @@
 """The verdict as a release gate: when it says no, what it compares, and what it advises."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
+from sklearn.tree import DecisionTreeClassifier
 
 import hedgerow
 from hedgerow import InputError
@@ -68,6 +70,51 @@ def test_missing_one_common_attack_is_enough_to_be_unfit(plain):
     report = hedgerow.audit(flows, detectors=above(1_000), quick=True)
     assert report.recommended is None
     assert "rows with repeats" in report.typed_results.headline
+
+
+def by_size(flows):
+    return flows["resp_bytes"] / 1_900 * 0.9 + 0.1
+
+
+def audit_once(flows, detector, **options):
+    options = {"policies": "sender", "quick": True} | options
+    return hedgerow.audit(flows, detectors=detector, **options).typed_results
+
+
+def test_following_the_next_steps_ends_in_a_threshold_that_keeps_the_rate(plain):
+    flows = plain.head(700)
+    step = audit_once(flows, by_size).decision.next_step
+    asked = float(re.search(r"max_fpr=([\d.]+\d)", step)[1])
+    results = audit_once(flows, by_size, max_fpr=asked)
+    assert results.recommended
+    threshold = float(re.search(r"at least ([\d.]+\d)", results.decision.next_step)[1])
+    assert (by_size(flows.filter(label="Benign")) >= threshold).mean() <= asked
+    assert (by_size(flows.filter(label="Malicious")) >= threshold).mean() > 0.5
+
+
+def test_no_rate_is_advised_that_the_rows_cannot_resolve(plain):
+    flows = plain.group_by("label").head(60)
+    assert "more benign flows" in audit_once(flows, by_size).decision.next_step
+
+
+def test_a_threshold_that_loses_the_attacks_is_not_blamed_on_the_columns(plain, small):
+    results = audit_once(plain.head(700), "hardened", threshold=1, **small)
+    assert results.decision.next_step.startswith("Lower threshold=")
+    assert "learnable" not in results.headline
+
+
+def test_hardening_is_not_advised_where_it_leaves_nothing(farm):
+    flows = farm.head(700).drop("detailed-label")
+    benign = flows.with_columns(label=pl.lit("Benign"), duration=pl.col("duration") + 1e5)
+    flows = pl.concat([flows.with_columns(label=pl.lit("Malicious")), benign])
+    results = audit_once(flows, lambda x: x["duration"] < 1e5, max_fpr=0.05)
+    assert "Hardening alone will not do" in results.decision.next_step
+
+
+def test_the_verdict_names_a_narrow_policy_and_does_not_ship_an_unfitted_estimator(plain):
+    results = audit_once(plain.head(900), DecisionTreeClassifier(max_depth=1), policies="padding")
+    assert "by the padding policy alone" in results.headline
+    assert "audit the fitted model" in results.decision.next_step
 
 
 def test_too_few_test_flows_are_no_evidence(plain):
@@ -152,6 +199,7 @@ def test_a_model_that_is_easier_to_evade_is_a_regression(cli, farm_csv, tmp_path
         ("recall_at_fpr@0.05>=0.5", "one of 0.01, 0.001"),
         ("fpr<=0,01", "Cannot read"),
         ("fpr<=nan", "Cannot read"),
+        ("fpr<=5", "write 5%"),
     ],
 )
 def test_a_mistyped_rule_is_refused_before_any_fit(farm, monkeypatch, rule, message):

@@ -1,6 +1,5 @@
 """What to do about a detector, in the words of the interface that was called."""
 
-import math
 from collections.abc import Sequence
 
 from hedgerow.auditing.figures import DetectorFigures
@@ -9,15 +8,20 @@ from hedgerow.auditing.results import Fitness
 from hedgerow.auditing.stages.attribution import AttributionDetails
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.hardening import HardeningDetails
-from hedgerow.auditing.stages.operating import OperatingDetails
 from hedgerow.core.options import option
 from hedgerow.core.quantities import percent, rate
+from hedgerow.flows.roles import TEST_SHARE
+from hedgerow.model.thresholds import lowest_rate
 
 MORE_TRAFFIC = (
     "Collect two weeks of traffic or more, as packets or with Zeek's other logs, and audit again."
 )
+AGAINST_SPLITTING = "Pair it with a detector that follows each device over time, such as novelty."
+_COLLECT = "Collect what a sender cannot undo: the service, and the payload of the answer."
 _NAMED_COLUMNS = 4
 _USUAL_RATE = 0.01
+_SOUND_AUC = 0.9
+_ROUND_RATES = [float(f"{step}e-{decade}") for decade in range(2, 7) for step in (5, 2, 1)]
 
 
 def most_missed(figures: DetectorFigures) -> str | None:
@@ -46,7 +50,8 @@ def hardening_cost(found: HardeningDetails) -> str:
     who = (
         "hedgerow.harden(estimator, flows) does this. Your model then catches"
         if found.is_own_estimator
-        else "The built-in detector hardened is made this way. It catches"
+        else "hedgerow.harden does this to your own trees. The built-in detector hardened is made "
+        "this way, and catches"
     )
     return (
         f"{who} {percent(found.after.recall)} of attacks, evading or not, at "
@@ -57,39 +62,48 @@ def hardening_cost(found: HardeningDetails) -> str:
 
 def against_evasion(figures: DetectorFigures) -> str:
     found = figures.details(HardeningDetails)
+    if not any(one.provable for one in figures.policies):
+        return AGAINST_SPLITTING
     if not (found and (found.drop or found.constrain)):
         if figures.clean("recall_proved_rows") is not None:
             return "Against a sender who adapts, rely only on its alerts that are marked as proved."
-        return "Collect what a sender cannot undo: the service, and the payload of the answer."
+        return _COLLECT
+    if found.after and found.after.recall < LEAST_CAUGHT:
+        return (
+            f"{_COLLECT} Hardening alone will not do: it then catches "
+            f"{percent(found.after.recall)} of attacks, at {rate(found.after.fpr)} false alarms."
+        )
     changes = [f"drop {_leading(found.drop, figures)}"] if found.drop else []
     if found.constrain:
         changes.append(f"let its score only rise with {_leading(found.constrain, figures)}")
     return f"Train it again, and {', and '.join(changes)}. {hardening_cost(found)}"
 
 
-def _rounded_down(share: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
-    decade = math.floor(math.log10(share))
-    return max(one for step in (1, 2, 5) if (one := float(f"{step}e{decade}")) <= share)
+def _lowest_max_fpr(figures: DetectorFigures) -> float:
+    """One that an audit of these rows would accept, for a detector of up to two thresholds."""
+    split = figures.results.splits[0]
+    roles = (split.fit, split.selection, split.calibration, split.threshold)
+    flows = sum(one.benign for one in roles) or int((1 - TEST_SHARE) * split.test.benign)
+    return lowest_rate(flows, heads=2)
 
 
-def _stricter_rate(figures: DetectorFigures, fitness: Fitness) -> float:
+def _stricter_rate(figures: DetectorFigures, fitness: Fitness) -> float | None:
     """One at which the worst test should pass, if it stays as many times worse as it is now."""
-    usual, worst = figures.clean("fpr") or 0.0, fitness.false_alarms
+    usual, worst = figures.clean("fpr"), fitness.false_alarms
     if not (usual and worst):
-        return _USUAL_RATE
-    wanted = min(usual / 2, usual * false_alarm_limit(figures.results) / worst.value)
-    return _rounded_down(min(wanted, _USUAL_RATE))
+        return None
+    wanted = usual * min(0.5, false_alarm_limit(figures.results) / worst.value)
+    lowest = _lowest_max_fpr(figures)
+    return next((one for one in _ROUND_RATES if lowest <= one <= wanted), None)
 
 
 def against_false_alarms(figures: DetectorFigures, fitness: Fitness) -> str:
     if figures.facts.sequential:
         return MORE_TRAFFIC
-    stricter, found = _stricter_rate(figures, fitness), figures.details(OperatingDetails)
-    if found and stricter < found.lowest_rate:
+    if not (stricter := _stricter_rate(figures, fitness)):
         return "Train it on more benign flows, from more days and devices."
     caught = figures.lookup.mean(figures.name, "operating", "recall_at_fpr", None, _USUAL_RATE)
-    if caught is not None and caught < LEAST_CAUGHT:
+    if stricter <= _USUAL_RATE and caught is not None and caught < LEAST_CAUGHT:
         return (
             f"Train it on other flows or columns. A higher threshold will not do: at "
             f"{percent(_USUAL_RATE)} false alarms it catches {percent(caught)} of attacks."
@@ -97,9 +111,22 @@ def against_false_alarms(figures: DetectorFigures, fitness: Fitness) -> str:
     return f"Raise its threshold: audit again with {option('max_fpr', stricter)}."
 
 
+def is_held_back(figures: DetectorFigures) -> bool:
+    """Whether its scores are sound, and the threshold that was asked for loses the attacks."""
+    settings = figures.results.settings
+    is_asked = settings.max_fpr is not None or settings.threshold is not None
+    ranks_well = (figures.clean("auc") or 0.0) >= _SOUND_AUC
+    return is_asked and ranks_well and (figures.clean("recall") or 0.0) < LEAST_CAUGHT
+
+
 def against_misses(figures: DetectorFigures) -> str:
     if figures.facts.sequential:
         return "Pair it with a detector that learns from labelled attacks, such as layered."
+    if is_held_back(figures):
+        change = f"Lower {option('threshold')}"
+        if figures.results.settings.max_fpr is not None:
+            change = f"Give more benign flows, or raise {option('max_fpr')}"
+        return f"{change}. Its scores tell attacks apart, but few reach the threshold."
     kind = most_missed(figures)
     return (
         f"Train it on more of the attacks that it misses{f', above all {kind}' * bool(kind)}, or "
@@ -107,22 +134,35 @@ def against_misses(figures: DetectorFigures) -> str:
     )
 
 
+def _deploying_fitted(figures: DetectorFigures) -> str:
+    settings, clean = figures.results.settings, figures.details(CleanDetails)
+    check = "Check that it was not trained on these flows, which would flatter it. Then deploy it"
+    if not clean or (settings.max_fpr is None and settings.threshold is None):
+        return f"{check}, and audit each later version against it with {option('baseline')}."
+    return (
+        f"{check} to alert where its score for an attack is at least {clean.cost.threshold}. "
+        "These figures do not hold at its own threshold. A Hedgerow model has to be trained "
+        f"again, with {option('max_fpr', settings.max_fpr)}."
+    )
+
+
 def _to_ship(figures: DetectorFigures, fitness: Fitness) -> str:
     if figures.facts.already_fitted:
-        return (
-            "Check that it was not trained on these flows, which would flatter it. Then deploy it, "
-            f"and audit each later version against it with {option('baseline')}."
-        )
+        return _deploying_fitted(figures)
     if figures.facts.sequential:
         return "Train it on all of this traffic with hedgerow train, and start hedgerow watch."
-    step = "Deploy your estimator, fitted on all of these flows."
-    if path := figures.runs[0].model:
-        step = f"Deploy {path} from the audit's folder, which is the model that was tested."
+    if not (path := figures.runs[0].model):
+        return (
+            "Fit your estimator, and audit the fitted model on other flows before you deploy it. "
+            "Here the audit set its threshold, so its own predictions will differ."
+        )
+    step = f"Deploy {path} from the audit's folder, which is the model that was tested."
     precision, max_fpr = figures.clean("precision_at_attack_rate"), figures.results.settings.max_fpr
-    if max_fpr is not None or precision is None or precision >= LEAST_CAUGHT:
+    is_noisy = max_fpr is None and precision is not None and precision < LEAST_CAUGHT
+    if not (is_noisy and (stricter := _stricter_rate(figures, fitness))):
         return step
-    stricter = option("max_fpr", _stricter_rate(figures, fitness))
-    return f"{step} If that is too many alerts a day, first audit again with {stricter}."
+    again = option("max_fpr", stricter)
+    return f"{step} If that is too many alerts a day, first audit again with {again}."
 
 
 def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
@@ -134,7 +174,8 @@ def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
         return MORE_TRAFFIC
     if fails("too few flows"):
         return "Label more flows of both kinds, and audit again."
-    if figures.results.settings.split == "test" and (fails("false alarms") or fails("caught")):
+    is_poor = fails("false alarms") or (fails("caught") and not is_held_back(figures))
+    if figures.results.settings.split == "test" and is_poor:
         return (
             "Train on labelled flows from the network that the test flows come from. If it has "
             "none, use the detector novelty, which learns that network's normal traffic."

@@ -1,4 +1,4 @@
-"""The rule for being fit to ship, and the choice among detectors. docs/audit.md states both."""
+"""The rule for being fit to ship, and the choice among detectors. See docs/verdict.md."""
 
 from collections.abc import Iterator, Mapping
 

@@ -26,6 +26,7 @@ _RULE = re.compile(
     rf"(?P<left>[^<>=]+)(?P<operator>[<>]=)"
     rf"(?:(?P<limit>[-+]?{_NUMBER})|(?P<right>[^<>=]+:[^<>=]+?)(?P<margin>[-+]{_NUMBER})?)"
 )
+_SHARE = re.compile(r"fpr|fnr|asr|recall|precision|f1|mcc|auc|specificity|\w*accuracy|scenes_found")
 _Values = dict[tuple[str | None, float | None], float]  # by policy and level
 
 
@@ -143,6 +144,8 @@ class Requirement:
         limit = _number(found["limit"] or found["margin"] or "0")
         for side in filter(None, (left, right)):
             side.require_metric()
+        if abs(limit) > 1 and _SHARE.match(left.metric):
+            raise ValueError(f"{left.metric} is at most 1; for a percentage, write {limit:g}%")
         return cls(text, left, found["operator"] == "<=", limit, right)
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hedgerow.auditing.advice import next_step
+from hedgerow.auditing.advice import is_held_back, next_step
 from hedgerow.auditing.figures import DetectorFigures, where
 from hedgerow.auditing.fitness import best_of, fitness_of
 from hedgerow.auditing.gateway_verdict import GatewayFigures
@@ -12,6 +12,7 @@ from hedgerow.auditing.summary import Lookup
 from hedgerow.auditing.weaknesses import GUESSING_BELOW, main_weakness
 from hedgerow.core.options import option
 from hedgerow.core.quantities import number, percent, rate, roughly
+from hedgerow.flows.policies import SENDER
 
 _FAILURES_TOLD = 3
 
@@ -43,6 +44,8 @@ def _nothing_learnable(contenders: list[DetectorFigures]) -> str | None:
     best_mcc = max(one.clean("mcc") or 0.0 for one in contenders)
     if not trained or results.settings.split == "test" or best_mcc >= GUESSING_BELOW:
         return None
+    if any(map(is_held_back, contenders)):
+        return None
     dropped = [leak.column for leak in results.data.leaks if not leak.is_feature]
     because = (
         f" The label goes with {', '.join(dropped)}, which is not a feature." if dropped else ""
@@ -68,7 +71,9 @@ def _reasons_to_ship(figures: DetectorFigures, fitness: Fitness) -> Iterator[str
             if proved
             else "but that is not proved, so a better attack may exist"
         )
-        yield (f"Against a sender who evades, it still catches {percent(still.value)}, {floor}.")
+        names = [one.name for one in figures.policies]
+        how = "" if SENDER in names else f" by the {' or '.join(names)} policy alone"
+        yield f"Against a sender who evades{how}, it still catches {percent(still.value)}, {floor}."
     elif not gateway:
         yield "Evasion was not assessed."
     if unseen := figures.details(UnseenDetails):
@@ -89,8 +94,8 @@ def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
         return gateway.daily_cost()
     traffic, worst = figures.results.settings.traffic, fitness.false_alarms
     alerts = figures.estimate("clean", "alerts_per_day", "rows")
-    precision = figures.clean("precision_at_attack_rate")
-    if not (traffic and worst and alerts) or precision is None:
+    precision = figures.estimate("clean", "precision_at_attack_rate", "rows")
+    if not (traffic and worst and alerts and precision):
         return None
     volume = {
         "given": "",
@@ -100,11 +105,12 @@ def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
     cost = (
         f"At {number(traffic.flows_per_day)} flows a day{volume}, with 1 in "
         f"{number(1 / traffic.attack_rate)} an attack, expect {roughly(alerts.value)} alerts a day "
-        f"({roughly(alerts.low)} to {roughly(alerts.high)}), {rate(precision)} of them real."
+        f"({roughly(alerts.low)} to {roughly(alerts.high)}), {rate(precision.value)} of them real "
+        f"({rate(precision.low)} to {rate(precision.high)})."
     )
     if (most := traffic.false_alerts(worst.value)) <= alerts.value:
         return cost
-    return f"{cost} On a day of nothing but {where(worst)}, expect {roughly(most)} false ones."
+    return f"{cost} At its rate on {where(worst)}, expect {roughly(most)} false ones."
 
 
 def _decide(contenders: list[DetectorFigures], fitness: dict[str, Fitness]) -> Decision:

@@ -60,7 +60,7 @@ class _DetectorReview:
                     asr / 2,  # not every attack still works in pieces
                     f"Cutting a flow into up to {most.name} gets {percent(asr)} of the attacks "
                     "that it detects past it. No proof covers that.",
-                    "Pair it with a detector that follows each device over time, such as novelty.",
+                    advice.AGAINST_SPLITTING,
                 )
 
     def _noise(self) -> Iterator[Weakness]:
@@ -119,7 +119,8 @@ class _DetectorReview:
                 "Declare any column of unknown meaning, and collect what a sender cannot undo: "
                 "the service, and the payload of the answer.",
             )
-        if mcc < GUESSING_BELOW and self.clean("fnr") is not None:
+        is_guessing = mcc < GUESSING_BELOW and not advice.is_held_back(self.figures)
+        if is_guessing and self.clean("fnr") is not None:
             yield Weakness(
                 10, f"It is little better than guessing (MCC {mcc:.2f}).", "Do not deploy it."
             )
