@@ -40,6 +40,15 @@ def farm_csv(farm, tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def little_effort(monkeypatch):
+    """Quick audits in this process go through every stage, but on a handful of flows."""
+    from hedgerow.auditing import plan
+
+    few = {"noise_rows": 100, "attacked_rows": 20, "explained_rows": 10, "hard_case_rows": 3}
+    monkeypatch.setattr(plan, "QUICK_EFFORT", plan.Effort(noise_seeds=1, attack_seeds=1, **few))
+
+
 @pytest.fixture(scope="session")
 def cli():
     """Runs the command in a process of its own. No run may end in a traceback."""

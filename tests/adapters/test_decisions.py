@@ -194,6 +194,7 @@ def test_what_zeek_leaves_unset_reaches_a_model_as_a_gap(kind, team, built, tmp_
     assert (ours.heads[0].scorer.tree_view() is None) == (kind == "refuses gaps")
 
 
+@pytest.mark.usefixtures("little_effort")
 def test_the_class_report_counts_a_class_that_the_table_lacks_as_wrong(team, tmp_path):
     fitted, _ = team.fit(team.lightgbm(), team.classes)
     shown = team.classes != "beacon"

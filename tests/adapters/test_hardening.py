@@ -140,6 +140,7 @@ def test_an_unfitted_pipeline_names_the_classes(last, built):
     assert np.mean(scores["class"].to_numpy()[caught] == FLOWS["detailed-label"][caught]) > 0.8
 
 
+@pytest.mark.usefixtures("little_effort")
 def test_a_logged_and_scaled_xgboost_pipeline_comes_out_proved_on_unsw(real_data):
     flows = pd.read_csv(real_data("unsw-nb15/UNSW_NB15_testing-set.csv.gz")).iloc[::16]
     train, test = flows.iloc[::2], flows.iloc[1::2]

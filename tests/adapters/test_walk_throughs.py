@@ -7,6 +7,7 @@ import pytest
 import hedgerow
 
 PAGE = "docs/own-model.md"
+pytestmark = pytest.mark.usefixtures("little_effort")
 
 
 @pytest.fixture

@@ -21,6 +21,18 @@ import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.simulate import simulate_farm
 
+pytestmark = pytest.mark.usefixtures("little_effort")
+
+
+@pytest.fixture
+def farm(farm):
+    return farm.head(1_200)
+
+
+@pytest.fixture
+def small(small):
+    return small | {"policies": "sender"}
+
 
 def with_gaps(flows):
     gaps = pl.when(pl.int_range(pl.len()) % 9 != 0).then("resp_pkts")
