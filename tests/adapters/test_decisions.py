@@ -161,6 +161,13 @@ def test_numbers_that_pandas_read_as_text_reach_a_model_as_its_words(kind, team,
     assert (ours.heads[0].scorer.tree_view() is None) == (kind == "histogram")
 
 
+def test_a_step_that_makes_words_of_numbers_still_gets_the_numbers(team, built):
+    binned = FunctionTransformer(lambda x: (x > 3).replace({True: "many", False: "none"}))
+    pipeline = make_pipeline(binned, OneHotEncoder(), team.forest())
+    fitted, alerts = team.fit(pipeline, columns=["orig_pkts"])
+    assert np.array_equal(built(fitted, team.flows).score(team.flows)["alert"], alerts(team.flows))
+
+
 def test_a_gap_in_text_is_the_same_gap_in_a_batch_of_nothing_else(team, built):
     flows = team.flows.assign(service=team.flows["service"].fillna("dns").mask(team.y == 1))
     columns = make_column_transformer((OneHotEncoder(), ["service"]))

@@ -121,7 +121,9 @@ def test_what_cannot_be_hardened_is_refused():
     [
         xgboost.XGBClassifier(n_estimators=300, learning_rate=1, early_stopping_rounds=2),
         by_kind(xgboost.XGBClassifier(n_estimators=300, learning_rate=1, early_stopping_rounds=2)),
-        by_kind(lightgbm.LGBMClassifier(n_estimators=300, early_stopping_round=2, verbose=-1)),
+        by_kind(
+            lightgbm.LGBMClassifier(n_estimators=300, early_stopping_round=2, verbose=-1, n_jobs=1)
+        ),
     ],
 )
 def test_early_stopping_gets_the_selection_rows(estimator, adopt):

@@ -32,7 +32,7 @@ from hedgerow.core.arrays import Floats
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.layout import matching
-from hedgerow.flows.values import as_text
+from hedgerow.flows.values import as_text, present, share_of_numbers
 from hedgerow.model.scorer import sigmoid
 from hedgerow.trees import Forest, UnsupportedModel
 from hedgerow.trees.importers.xgboost import best_rounds
@@ -175,8 +175,14 @@ def _codes_taken_as_numbers(columns: list[str], parts: Parts, flows: Flows) -> l
     return found
 
 
+def _are_numbers_and_gaps(words: list[str]) -> bool:
+    """Other words came from a step of its own, such as binning, which takes the numbers."""
+    cells = present(pl.Series(words, dtype=pl.String))
+    return len(cells) < len(words) and share_of_numbers(cells) == 1
+
+
 def _words_by_column(parts: Parts) -> dict[str, list[str]]:
-    """The text that its encoders were fitted on. A histogram booster has an encoder of its own."""
+    """For numbers that its encoders were given as text. A histogram booster has its own encoder."""
     found = {}
     for step in within([*parts.steps, getattr(parts.last, "_preprocessor", None)]):
         names = (
@@ -186,7 +192,7 @@ def _words_by_column(parts: Parts) -> dict[str, list[str]]:
             if len(listings) == len(names):
                 for name, own in zip(names, listings, strict=True):
                     found[str(name)] = [word for word in own if isinstance(word, str)]
-    return found
+    return {name: words for name, words in found.items() if _are_numbers_and_gaps(words)}
 
 
 def _feed(given: Given) -> Feed:
@@ -214,7 +220,7 @@ def _feed(given: Given) -> Feed:
     as_words = {
         source: words[name]
         for source, name in zip(sources, own, strict=True)
-        if words.get(name) and offered(flows)[source] == "number"
+        if name in words and offered(flows)[source] == "number"
     }
 
     def call(frame: pl.DataFrame) -> Any:
