@@ -168,6 +168,13 @@ def test_a_step_that_makes_words_of_numbers_still_gets_the_numbers(team, built):
     assert np.array_equal(built(fitted, team.flows).score(team.flows)["alert"], alerts(team.flows))
 
 
+@pytest.mark.parametrize("encode", [pd.get_dummies, lambda x: x.astype("category")])
+def test_categories_that_differ_only_in_case_stay_apart(encode, team, built):
+    flows = team.flows.assign(service=np.where(team.y, "Dd", "dD"))
+    fitted = team.xgboost(enable_categorical=True).fit(encode(flows[["service"]]), team.y)
+    assert np.array_equal(built(fitted, flows).score(flows)["alert"], team.y)
+
+
 def test_a_gap_in_text_is_the_same_gap_in_a_batch_of_nothing_else(team, built):
     flows = team.flows.assign(service=team.flows["service"].fillna("dns").mask(team.y == 1))
     columns = make_column_transformer((OneHotEncoder(), ["service"]))

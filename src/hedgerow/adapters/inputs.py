@@ -99,6 +99,7 @@ class _Input:
     column: str
     codes: tuple[object, ...] | None = None  # a category becomes its index here
     dummy: str | None = None  # 1 where the category, with its column's name, has this key
+    rivals: tuple[str, ...] = ()  # other dummies with that key, as in `history_Dd` and `history_dD`
     word: str | None = None  # 1 where a number is spelt so
 
     def __call__(self, values: pl.Series) -> Floats:
@@ -106,7 +107,10 @@ class _Input:
             return (spelt(values, [self.word]) == self.word).fill_null(False).to_numpy() * 1.0
         if self.dummy is not None:
             hits = [
-                v for v in values.drop_nulls().unique() if _dummy_key(self.column, v) == self.dummy
+                value
+                for value in values.drop_nulls().unique()
+                if _dummy_key(self.column, value) == self.dummy
+                if not any(rival.endswith(f"_{value}") for rival in self.rivals)
             ]
             return values.is_in(hits).fill_null(False).to_numpy().astype(float)
         if self.codes is None:
@@ -119,7 +123,9 @@ class _Input:
         known = pl.select(folded(pl.lit(pl.Series([str(code).strip() for code in self.codes]))))
         places_of = {code: index for index, code in enumerate(known.to_series())}
         codes = pl.select(category_codes(pl.lit(values), list(places_of))).to_series().to_numpy()
-        return np.array([*places_of.values(), np.nan])[codes]
+        folded_places = pl.Series(np.array([*places_of.values(), np.nan])[codes])
+        exact = {str(code).strip(): float(index) for index, code in enumerate(self.codes)}
+        return values.replace_strict(exact, default=folded_places).to_numpy()
 
 
 def _dummy_key(column: str, value: str) -> str:
@@ -161,8 +167,8 @@ class Inputs:
         kinds, known = offered(flows), by_key(offered(flows))
         if are_placeholders(names) and not all(column_key(name) in known for name in names):
             names = positional(len(names), flows.features, model)
-        each, missing = [], []
-        for index, key in enumerate(map(column_key, names)):
+        each, missing, keys = [], [], list(map(column_key, names))
+        for index, key in enumerate(keys):
             listing = (codes or {}).get(index)
             owner = dummy_owner(names[index], kinds)
             if dummy := _dummy_of_number(names[index], names, kinds):
@@ -170,7 +176,8 @@ class Inputs:
             elif key in known and (listing is not None or kinds[known[key]] == "number"):
                 each.append(_Input(known[key], None if listing is None else tuple(listing)))
             elif owner and (key not in known or not names[index][-1].isalnum()):
-                each.append(_Input(owner, dummy=key))
+                rivals = (names[i] for i, other in enumerate(keys) if other == key and i != index)
+                each.append(_Input(owner, dummy=key, rivals=tuple(rivals)))
             elif key in known:
                 raise InputError(
                     f"{model} takes {listed([known[key]])} as numbers and does not say which "

@@ -5,6 +5,7 @@ rule, as Zeek does its byte counts where the duration is 0, and that rule holds 
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -92,4 +93,7 @@ class UnsetRule:
             with_gaps = changed.probabilities(flows)
         except InputError:
             return model
-        return model if np.array_equal(with_gaps, model.probabilities(flows)) else changed
+        with suppress(InputError):  # an encoder may know the gap, and no 0
+            if np.array_equal(with_gaps, model.probabilities(flows)):
+                return model
+        return changed

@@ -20,6 +20,7 @@ AGAINST_SPLITTING = "Pair it with a detector that follows each device over time,
 _COLLECT = "Collect what a sender cannot undo: the service, and the payload of the answer."
 _NAMED_COLUMNS = 4
 _USUAL_RATE = 0.01
+_FAR_OVER = 2  # times the limit on false alarms
 _SOUND_AUC = 0.9
 _ROUND_RATES = [float(f"{step}e-{decade}") for decade in range(2, 7) for step in (5, 2, 1)]
 
@@ -68,10 +69,13 @@ def against_evasion(figures: DetectorFigures) -> str:
         if figures.clean("recall_proved_rows") is not None:
             return "Against a sender who adapts, rely only on its alerts that are marked as proved."
         return _COLLECT
-    if found.after and found.after.recall < LEAST_CAUGHT:
+    after, too_many = found.after, _FAR_OVER * false_alarm_limit(figures.results)
+    if after and (after.recall < LEAST_CAUGHT or after.fpr > too_many):
+        layered = "Audit the detector layered, which puts a hardened model beside an ordinary one."
+        step = _COLLECT if figures.clean("recall_proved_rows") is not None else layered
         return (
-            f"{_COLLECT} Hardening alone will not do: it then catches "
-            f"{percent(found.after.recall)} of attacks, at {rate(found.after.fpr)} false alarms."
+            f"{step} Hardening alone will not do: it catches {percent(after.recall)} of attacks, "
+            f"at {rate(after.fpr)} false alarms."
         )
     changes = [f"drop {_leading(found.drop, figures)}"] if found.drop else []
     if found.constrain:
