@@ -52,12 +52,12 @@ def known_roaming(baseline: Baseline) -> pl.DataFrame:
 def learn_roaming(seen: pl.DataFrame, prior: Baseline | None) -> pl.DataFrame:
     """Media streams and peer-to-peer links pick ports at random. A scan's failures do not count."""
     ports = (
-        seen.filter(
-            is_habitual, ~_col("failed") | (_col("port") >= EPHEMERAL_FROM), ~_col("upkeep")
-        )
+        seen.lazy()
+        .filter(is_habitual, ~_col("failed") | (_col("port") >= EPHEMERAL_FROM), ~_col("upkeep"))
         .select("device_id", "serves", "port", family=_col("service").str.head(4))
         .filter(_col("family").is_in(["tcp/", "udp/"]))
         .unique()
+        .collect()
     )
     ranges = [
         pl.when((_col("port") >= lowest).sum() >= enough).then(lowest)
@@ -67,7 +67,7 @@ def learn_roaming(seen: pl.DataFrame, prior: Baseline | None) -> pl.DataFrame:
     return pl.concat([known_roaming(prior), found]).group_by(_FAMILY).min() if prior else found
 
 
-def _peers(seen: pl.DataFrame) -> pl.DataFrame:
+def _peers(seen: pl.LazyFrame) -> pl.LazyFrame:
     """Peers rotate if new ones were still turning up in the later half of a habit's flows."""
     order = pl.int_range(pl.len()).over(HABIT)
     firsts = (
@@ -109,19 +109,23 @@ def commonest(values: pl.Expr) -> pl.Expr:
 def learn_habits(
     seen: pl.DataFrame, peaks: dict[tuple[str, bool, str], dict[str, float]]
 ) -> dict[str, list[Habit]]:
-    seen = seen.filter(is_habitual)
-    table = seen.group_by(HABIT).agg(
-        _col("sent", "received", "duration").max(),
-        flows=_col("is_first").sum().clip(1),
-        failures=(_col("failed") & _col("is_first")).sum(),
-        domains=commonest(_col("domain")),
+    rows = seen.lazy().filter(is_habitual)
+    table = (
+        rows.group_by(HABIT)
+        .agg(
+            _col("sent", "received", "duration").max(),
+            flows=_col("is_first").sum().clip(1),
+            failures=(_col("failed") & _col("is_first")).sum(),
+            domains=commonest(_col("domain")),
+        )
+        .collect()
     )
     if table.height > MAX_HABITS:
         raise InputError(
             f"The devices used {table.height:,} services in all, and the limit is {MAX_HABITS:,}; "
             "train on days without port scans."
         )
-    table = table.join(_peers(seen), on=HABIT).sort(
+    table = table.join(_peers(rows).collect(), on=HABIT).sort(
         "flows", *HABIT, descending=[True, *[False] * 3]
     )
     commands, topics = learn_commands(seen), learn_topics(seen)

@@ -96,6 +96,8 @@ def _local_ends(seen: pl.DataFrame) -> pl.DataFrame:
 
 def first_directory(seen: pl.DataFrame) -> SavedDirectory:
     """For a whole history: its routers, and the first holder of each address."""
+    if not (seen["mac"].count() or seen["peer_mac"].count()):
+        return SavedDirectory()
     claims = _local_ends(seen).filter(_col("value").is_not_null())
     leased = claims.filter(~_col("key").str.contains(r":|^169\.254\."))
     # A device that moves does not keep coming back to an address that it has only just left.

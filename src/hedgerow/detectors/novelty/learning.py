@@ -46,9 +46,9 @@ def identified(
 def _devices(seen: pl.DataFrame) -> pl.DataFrame:
     """Each local host that sent or answered something, with its latest address."""
     is_answer = _col("peer_local") & _col("traffic") & ~_col("failed") & ~_col("to_group")
-    acting = seen.filter(~(_col("inbound") & _col("failed")))
+    acting = seen.lazy().filter(~(_col("inbound") & _col("failed")))
     ends = [
-        seen.filter(is_answer).select("time", device_id="peer_id", device="peer"),
+        seen.lazy().filter(is_answer).select("time", device_id="peer_id", device="peer"),
         acting.select("time", "device_id", "device", "host_name"),
     ]
     is_v6 = _col("device").str.contains(":", literal=True)
@@ -59,6 +59,7 @@ def _devices(seen: pl.DataFrame) -> pl.DataFrame:
             address=_col("device").sort_by(~is_v6, "time").last(),
             host_name=_col("host_name").drop_nulls().last(),
         )
+        .collect()
     )
     if devices.height > MAX_DEVICES:
         raise InputError(
@@ -116,7 +117,7 @@ def learn(seen: pl.DataFrame, directory: Directory, prior: Baseline | None = Non
     outage = outage_seconds(seen)
     listened = Presence(SavedPresence(), outage).listen(seen["time"])[1]
     gaps, seconds = longest_gaps(seen, listened), float(listened[-1])
-    seen = seen.filter("ours")
+    seen = seen if seen["ours"].all() else seen.filter("ours")
     table = _devices(seen).join(_domains(seen), "device_id", "left", maintain_order="left")
     general = table.filter("general_purpose")["device_id"].to_list()
     general += [id_ for id_, one in prior.devices.items() if one.general_purpose] if prior else []

@@ -72,7 +72,7 @@ def _flag(device: str, reason: Doubt, habit: Habit | None, peer: str | None, tex
 
 def _steady_peers(seen: pl.DataFrame) -> dict[tuple[str, bool, str], list[tuple[str, float]]]:
     """For each habit, the outside peers that it met at a steady interval or without a break."""
-    calls = seen.filter("traffic", ~_col("peer_local"), ~_col("upkeep"), ~_col("serves"))
+    calls = seen.lazy().filter("traffic", ~_col("peer_local"), ~_col("upkeep"), ~_col("serves"))
     gap = _col("time").diff()
     gap = gap.filter(gap >= ONE_MEETING)
     half = _col("time") // HALF_HOUR
@@ -87,7 +87,7 @@ def _steady_peers(seen: pl.DataFrame) -> dict[tuple[str, bool, str], list[tuple[
             >= pl.max_horizontal(_ENOUGH_MEETINGS, 0.8 * (half.max() - half.min())),
         )
     )
-    steady = table.filter(_col("is_steady") | _col("is_constant")).sort("key")
+    steady = table.filter(_col("is_steady") | _col("is_constant")).sort("key").collect()
     return steady.select(*HABIT, "key", _col("interval").fill_null(0)).rows_by_key(HABIT)
 
 
@@ -170,10 +170,10 @@ def with_flags(devices: Mapping[str, Device], seen: pl.DataFrame) -> dict[str, D
     for one in devices.values():
         if one.make is not None:
             users.setdefault(one.make, Counter()).update(_traits(one))
-    calls = seen.filter(
+    calls = seen.lazy().filter(
         "is_first", ~_col("serves"), _col("peer_name").is_null(), _col("service") != NTP
     )
-    targets = calls.group_by("device_id", "peer", "service").agg(_col("failed").all())
+    targets = calls.group_by("device_id", "peer", "service").agg(_col("failed").all()).collect()
     unanswered = dict(targets.group_by("device_id").agg(_col("failed").sum()).rows())
     random = set(pl.DataFrame({"id": list(devices)}).filter(is_random_mac(_col("id")))["id"])
     has_names = bool(seen["has_names"].any())

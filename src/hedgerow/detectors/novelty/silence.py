@@ -159,7 +159,7 @@ class Presence:
 
 def outage_seconds(seen: pl.DataFrame) -> float:
     """How long the whole network can be quiet. With one talker, every gap is that device's."""
-    if seen.filter("ours", ~_col("serves"))["device_id"].n_unique() < 2:
+    if seen["device_id"].filter(seen["ours"] & ~seen["serves"]).n_unique() < 2:
         return _LONGEST_OUTAGE
     gaps = (seen["time"] // MINUTE).drop_nulls().unique().sort().diff() * MINUTE
     return min(max(_SHORTEST_OUTAGE, 2 * (gaps.quantile(0.99, "lower") or 0)), _LONGEST_OUTAGE)

@@ -43,9 +43,11 @@ def _ranges(seen: pl.DataFrame, schema: InputSchema) -> dict[str, tuple[float, f
         "resp_ip_bytes": pl.when("inbound").then("sent").otherwise("received"),
     }
     return {
-        name: seen.select(low=values.quantile(0.05), high=values.quantile(0.95)).row(0)
+        name: seen.select(
+            low=values.filter(is_flow).quantile(0.05), high=values.filter(is_flow).quantile(0.95)
+        ).row(0)
         for name, values in sizes.items()
-        if name in schema.columns and seen.height
+        if name in schema.columns and seen["event"].has_nulls()
     }
 
 
@@ -53,7 +55,7 @@ def _cautions(model: NoveltyModel, seen: pl.DataFrame, left_out: int) -> tuple[s
     cautions = []
     if left_out:
         cautions.append(f"{left_out:,} flows that are not labelled benign were left out.")
-    if foreign := seen.filter(is_flow, ~pl.col("ours")).height:
+    if foreign := seen.select((is_flow & ~pl.col("ours")).sum()).item():
         cautions.append(
             f"{foreign:,} flows have no device at either end; see {option('local_net')}."
         )
@@ -87,12 +89,12 @@ def fit_novelty(job: Job) -> NoveltyModel:
         )
     parameters = NoveltyParameters(
         card=job.schema.summarising(
-            flows.filter(is_flow).select(pl.col("^(duration|.*_ip_bytes)$"))
+            flows.select(pl.col("^(duration|.*_ip_bytes)$").filter(is_flow))
         ),
         local_net=local.ranges,
         baseline=learn(seen, directory),
         benign=history.classes.names[0] if history.classes.benign == 1 else "benign",
-        ranges=_ranges(seen.filter(is_flow), job.schema),
+        ranges=_ranges(seen, job.schema),
     )
     model = NoveltyModel(parameters)
     model = model if max_fpr is None else _within_max_fpr(model, max_fpr, flows)
