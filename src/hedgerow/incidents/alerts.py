@@ -16,6 +16,9 @@ MAX_LISTED = 20
 _MOST_SKETCHED = 10_000  # of one turn, which fills a sketch
 _FOLDED_FROM = 2_000  # alerts in one batch
 
+# Alerts share a turn only if they agree in these.
+_WHOSE = ("kind", "joins", "device_id", "inbound", "is_over")
+_WHAT = ("service", "detail", "severity", "measure", "window")
 # What a model need not say of its alerts.
 _DEFAULTS = {
     "severity": pl.lit(SEVERITIES.index("medium")),
@@ -80,11 +83,7 @@ def with_turns(alerts: pl.DataFrame, now: float, full: Mapping[str, list[str]]) 
     """
     start = pl.col("time").fill_null(now).clip(0, LATEST_TIME)
     texts = pl.col("device_id", "device", "peer_id", "peer", "service").str.head(MAX_TEXT)
-    kept = [item.name for item in fields(Alert) if item.name in alerts] + [
-        "index",
-        "row",
-        "is_first",
-    ]
+    kept = ["index", "row", "is_first", *(one.name for one in fields(Alert) if one.name in alerts)]
     end = (start + pl.col("duration")).clip(0, LATEST_TIME)
     leading = alerts.lazy().with_row_index().filter(IS_LEADING).select(*kept, start=start, end=end)
     table = leading.with_columns(texts, sketched="peer", turn="index").collect()
@@ -96,19 +95,7 @@ def with_turns(alerts: pl.DataFrame, now: float, full: Mapping[str, list[str]]) 
             device_id=pl.when(is_shared).then(pl.lit(MANY)).otherwise("device_id"),
             sketched=pl.when(is_shared).then("device").otherwise("sketched"),
         )
-    whose = [
-        "kind",
-        "device_id",
-        "inbound",
-        "service",
-        "detail",
-        "severity",
-        "measure",
-        "window",
-        "joins",
-        "is_over",
-    ]
-    table = table.with_columns(whose=pl.struct(whose).hash())
+    table = table.with_columns(whose=pl.struct(*_WHOSE, *_WHAT).hash())
     place = pl.struct("whose", "sketched").is_first_distinct().cum_sum().over("whose")
     table = table.with_columns(place=place).with_columns(
         place=pl.col("place").first().over("whose", "sketched").clip(0, MAX_LISTED + 1)

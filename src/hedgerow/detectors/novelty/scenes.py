@@ -228,14 +228,3 @@ class Planter:
 def with_rows(history: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
     both = pl.concat([history, added], how="diagonal_relaxed").select(history.columns)
     return both.sort("ts", maintain_order=True)
-
-
-def plant(
-    model: NoveltyModel,
-    history: pl.DataFrame,
-    scene: str,
-    device_id: str,
-    start: float,
-    intensity: float = 1,
-) -> pl.DataFrame | None:
-    return Planter(model, history).plant(scene, device_id, start, intensity)
