@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import hedgerow
 from hedgerow import InputError
+from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.readers import typed
 
 OUTSIDER, STRANGER = "203.0.113.9", "10.0.0.99"
@@ -187,6 +188,11 @@ def test_the_audit_learns_only_from_the_earlier_half():
     assert "10.0.0." not in json.dumps(report.results)
 
 
+@pytest.fixture
+def no_scenes(monkeypatch):
+    monkeypatch.delitem(STAGES, "gateway")
+
+
 def labelled(benign, attacks):
     return frame(
         [
@@ -201,7 +207,7 @@ def judged_counts(report):
     return classes["flows"], classes["alerts"]
 
 
-def test_the_audit_honours_the_test_table_and_the_threshold(model):
+def test_the_audit_honours_the_test_table_and_the_threshold(model, no_scenes):
     training = labelled(normal(), [flow(START + 9, port=23)])
     test = labelled(normal(LATER, 5), [flow(port=23), flow(sent=30_000), flow(port=22)])
     for detector in ("novelty", model):
@@ -216,7 +222,7 @@ def test_the_audit_honours_the_test_table_and_the_threshold(model):
     ).threshold == pytest.approx(0.7)
 
 
-def test_the_audit_leaves_out_test_flows_that_it_learnt_from():
+def test_the_audit_leaves_out_test_flows_that_it_learnt_from(no_scenes):
     training = labelled(normal(), [flow(START + 9, port=23)])
     test = pl.concat([training, labelled(normal(LATER, 5), [flow(port=23)])])
     assert judged_counts(hedgerow.audit(training, test=test, detectors="novelty"))[0] == [20, 1]
@@ -227,7 +233,7 @@ def test_a_saved_model_is_not_audited_under_options_that_it_ignores(model):
         hedgerow.audit(labelled(normal(), [flow(port=23)]), detectors=model, max_fpr=0.01)
 
 
-def test_the_audit_honours_the_kind_of_split():
+def test_the_audit_honours_the_kind_of_split(no_scenes):
     attacks = [flow(START + 600 * turn + 9, port=23) for turn in range(200)]
     flows = labelled(normal(), attacks).with_columns(part=(pl.col("ts") - START) // 12_000)
     for split in ({"split_time": "ts"}, {"split_by": "part"}):

@@ -303,3 +303,50 @@ def test_a_global_ipv6_address_does_not_make_a_device_a_router(tmp_path):
     call = flows(at(1), ("10.20.1.1", SENSOR), ("203.0.113.7", ROUTER[1]), "tcp/443", 900, 900)
     write_logs(pl.concat([solicited, call]), tmp_path)
     assert hedgerow.train(tmp_path).parameters.baseline.routers == [ROUTER[1]]
+
+
+def test_a_device_learnt_from_flows_alone_gains_its_hardware_address(novelty):
+    def call(seconds, address, mac):
+        return flows(at(seconds), (address, mac), ("10.0.0.2", None), "tcp/1883", 400, 260)
+
+    moves = [
+        call(0, "10.0.0.3", SENSOR),
+        call(9, "10.0.0.77", SENSOR),
+        call(99, "10.0.0.3", CAMERA),
+    ]
+    assert [(one.kind, one.device_id) for one in closed(novelty, pl.concat(moves))] == [
+        ("new-device", CAMERA)
+    ]
+
+
+def test_last_packets_from_an_old_lease_do_not_make_a_router(tmp_path):
+    def call(seconds, lease):
+        return flows(at(seconds), (f"10.20.1.{lease}", SENSOR), BROKER, "tcp/1883", 400, 260)
+
+    steps = ((0, 0), (9, 1), (20, 0), (30, 1))
+    write_logs(
+        pl.concat(call(n * DAY + s, n + new) for n in range(1, 6) for s, new in steps), tmp_path
+    )
+    assert SENSOR in hedgerow.train(tmp_path).parameters.baseline.devices
+
+
+def test_a_phone_that_only_joined_may_browse_and_do_what_other_phones_do(traffic, tmp_path):
+    phone = "10.20.9.9", "f6:00:00:00:00:09"
+    lease = rows(at(-3 * DAY), phone, ROUTER, "udp/67", event="lease", name="spare")
+    write_logs(with_rows(traffic.filter(pl.col("ts") < START + DAY), lease), tmp_path)
+    servers = {"tcp/443": ("203.0.113.7", ROUTER[1]), "tcp/8123": BROKER, "tcp/502": VALVE}
+    calls = [flows(at(0), phone, server, service, 400, 260) for service, server in servers.items()]
+    [found] = closed(hedgerow.train(tmp_path), pl.concat(calls))
+    assert list(found.services) == ["tcp/502"]
+
+
+def test_a_session_from_before_the_log_does_not_delay_a_silence(model, planter):
+    early = at(*(-9 * DAY + n for n in range(5)))
+    sessions = flows(early, host(planter, SENSOR), BROKER, "tcp/1883", 400, 260, 9 * DAY - 60)
+    changes = replay(model, with_rows(planter.plant("silence", SENSOR, NOW), sessions))
+    assert next(one.reported for _, one in changes if one.kind == "silence") < NOW + 2 * HOUR
+
+
+def test_a_slow_scan_is_one_search_until_it_is_named(model, planter):
+    found = closed(model, planter.plant("slow scan", SENSOR, NOW, 0.4))
+    assert sorted(one.kind for one in found) == ["new-peer", "scan"]

@@ -10,6 +10,7 @@ from hedgerow.auditing.history_split import IS_BENIGN
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.gateway_trials import Trials, device_days, false_incidents
 from hedgerow.core.validation import StrictModel
+from hedgerow.detectors.novelty.kinds import DAY
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.novelty.scenes import SCENES, Planter
 
@@ -21,7 +22,7 @@ METRICS = (
     "most_unnoticed_bytes_a_day",
 )
 INTENSITIES = (0.25, 1.0, 4.0)
-_STARTS, _QUICK_STARTS = (0.1, 0.4, 0.7), (0.2,)  # as shares of the held-out rows
+_STARTS = (0.1, 0.4, 0.7)  # as shares of the held-out rows
 _MOST_DEVICES, _QUICK_DEVICES = 100, 10
 _SOON = 3 * 3_600
 
@@ -91,8 +92,10 @@ def assess_gateway(case: StageInput) -> Findings | None:
     tried = [id_ for id_ in known if id_ in active]
     most = _QUICK_DEVICES if is_quick else _MOST_DEVICES
     chosen = [tried[at] for at in np.sort(case.rng("devices").permutation(len(tried))[:most])]
-    starts = [history["ts"].quantile(share) for share in (_QUICK_STARTS if is_quick else _STARTS)]
-    runs = [Trials(model, planter, chosen, start) for start in starts if start is not None]
+    starts = np.quantile(history["ts"].drop_nulls(), _STARTS, method="lower").tolist()
+    # Starts that are close together would only repeat each other.
+    starts = starts[:1] if is_quick or starts[-1] - starts[0] < DAY else starts
+    runs = [Trials(model, planter, chosen, start) for start in starts]
     trials = pl.concat(run.scenes(INTENSITIES) for run in runs)
     usual, leaks = trials.filter(intensity=1), runs[0].unnoticed_bytes()
     false, days = false_incidents(model, planter), device_days(planter)

@@ -1,5 +1,6 @@
 """Who is at each end: a device is its hardware address, and an outside peer is its name."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import polars as pl
@@ -13,6 +14,7 @@ from hedgerow.flows.domains import registered_domains
 MAX_REMEMBERED = 16_384
 _MAX_OF_ONE_OWNER = 2_048
 _MAX_ROUTERS = 64
+_RETURNS, _RETURN_HALF_HOURS = 8, 3  # to one address, either of which shows a router
 _MAC = r"^([0-9a-f]{2}:){5}[0-9a-f]{2}$"
 _RANDOM_MAC = r"^[0-9a-f][26ae](:[0-9a-f]{2}){5}$"  # the locally administered bit
 _STRANGERS = ""  # the one owner of all that unknown devices say
@@ -68,6 +70,7 @@ class SavedDirectory(StrictModel):
     names: list[Entry] = []
     own_names: list[Entry] = []
     routers: list[str] = []
+    holders: dict[str, str] = {}
 
 
 def _gateways(seen: pl.DataFrame) -> list[str]:
@@ -104,7 +107,8 @@ def first_directory(seen: pl.DataFrame) -> SavedDirectory:
     is_back = (_col("key") != _col("key").shift()).over("value") & (
         _col("time").diff().over("value", "key").fill_null(2 * HOUR) < HOUR
     )
-    returns = leased.filter(is_back)["value"].value_counts().filter(_col("count") >= 3)
+    often = (pl.len() >= _RETURNS) | ((_col("time") // (HOUR / 2)).n_unique() >= _RETURN_HALF_HOURS)
+    returns = leased.filter(is_back).group_by("value", "key").agg(often=often).filter("often")
     routers = sorted({*_gateways(seen), *returns["value"]})
     firsts = claims.filter(~_col("value").is_in(routers)).unique("key", keep="first")
     leases = firsts.sort("key").select("key", "value", owner="value").rows()
@@ -122,6 +126,8 @@ class Directory:
         self.routers = list(
             dict.fromkeys([*(baseline.routers if baseline else ()), *saved.routers])
         )
+        # A device that was learnt from flows alone is whichever is first seen to hold its address.
+        self._holders = {key: mac for key, mac in saved.holders.items() if key in devices}
         self._known = pl.Series(list(devices), dtype=pl.String).implode()
         general = {id_: one.host_name for id_, one in devices.items() if one.general_purpose}
         phones = pl.DataFrame(
@@ -138,6 +144,7 @@ class Directory:
             names=self._names.save(),
             own_names=self._own_names.save(),
             routers=self.routers,
+            holders=self._holders,
         )
 
     @property
@@ -148,6 +155,14 @@ class Directory:
         """In training every device counts as known."""
         is_known = _col(device).is_in(self._known) | (not self._devices)
         return pl.when(is_known).then(device).otherwise(pl.lit(_STRANGERS))
+
+    def _adopted(self, ends: pl.DataFrame) -> dict[str, str]:
+        """By hardware address, the devices that training knew only by their IP addresses."""
+        claims = ends.filter(_col("key").is_in(self._known), ~_col("mac").is_in(self._known))
+        firsts = claims.select("key", "mac").unique("key", keep="first", maintain_order=True)
+        self._holders = dict(firsts.rows()) | self._holders
+        held = Counter(self._holders.values())  # one that holds several is a router's
+        return {mac: address for address, mac in self._holders.items() if held[mac] == 1}
 
     def _with_devices(self, seen: pl.DataFrame) -> pl.DataFrame:
         if not (len(self._leases) or seen["mac"].count() or seen["peer_mac"].count()):
@@ -168,11 +183,13 @@ class Directory:
         hosts = self._hosts.fill(ends.select(key="mac", value=stated, owner=self._owner("mac")))
         # A phone draws a new hardware address now and then, and keeps its host name.
         phone = pl.lit(hosts).replace_strict(self._phones, default=None, return_dtype=pl.String)
-        mac, address = _col("mac"), _col("key")
+        mac, address, moved = _col("mac"), _col("key"), self._adopted(ends)
+        holder = address.replace_strict(self._holders, default=None, return_dtype=pl.String)
         ids = ends.select(
             pl.coalesce(
                 pl.when(mac.is_in(self._known)).then(mac),
-                pl.when(address.is_in(self._known)).then(address),  # learnt from flows alone
+                pl.when(address.is_in(self._known) & (holder == mac).fill_null(True)).then(address),
+                mac.replace_strict(moved, default=None, return_dtype=pl.String),
                 pl.when(is_random_mac(mac)).then(phone),
                 mac,
             )

@@ -30,7 +30,16 @@ _DETAILED = ["dns-tunnel", "new-write", "new-command", "new-topic"]
 # What allow-rules match, and then what the wording needs.
 _OF_ALERTS = ["device_id", "device", "host_name", "inbound", "time", "duration", "is_first"]
 _OF_ALERTS += ["peer", "peer_id", "peer_name", "peer_local", "service", "port"]
-_OF_ALERTS += ["known", "serves", "interval", "half_hours", "hour_names", "day_names", "name"]
+_OF_ALERTS += [
+    "failed",
+    "known",
+    "serves",
+    "interval",
+    "half_hours",
+    "hour_names",
+    "day_names",
+    "name",
+]
 
 
 @cache
@@ -50,12 +59,14 @@ def _of_its_kind() -> dict[str, pl.Expr]:
             by_kind({n: SEVERITIES.index(one.severity) for n, one in KINDS.items()}, pl.Int32)
         )
     )
+    apart = by_kind({name: one.apart for name, one in KINDS.items()}, pl.String)
     joins = by_kind({name: one.joins for name, one in KINDS.items()}, pl.String)
     return {
         "severity": severity,
         "score": _col("strength") / (1 + _col("strength")),
         "detail": pl.when(kind.is_in(_DETAILED)).then("detail"),
-        "apart": by_kind({name: one.apart for name, one in KINDS.items()}, pl.String),
+        # Calls that nobody answers are one search, however many addresses it tries.
+        "apart": pl.when((kind != "new-peer") | ~_col("failed")).then(apart),
         "joins": pl.when((kind == "rate") & _col("is_scanning"))
         .then(pl.lit("scan"))
         .otherwise(joins),

@@ -1,5 +1,6 @@
 """From a history of flows and events to a baseline."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -8,9 +9,16 @@ from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
 from hedgerow.detectors.novelty.baseline import HABIT, MAX_DEVICES, Baseline, Context, Device
 from hedgerow.detectors.novelty.habits import commonest, learn_habits, learn_roaming, with_habit
-from hedgerow.detectors.novelty.identity import Directory, first_directory
+from hedgerow.detectors.novelty.identity import Directory, first_directory, is_random_mac
 from hedgerow.detectors.novelty.kinds import HOUR, MINUTE
-from hedgerow.detectors.novelty.measures import BY_DEVICE, BY_HABIT, BY_MINUTE, SCALES, measured
+from hedgerow.detectors.novelty.measures import (
+    BY_DEVICE,
+    BY_HABIT,
+    BY_MINUTE,
+    SCALES,
+    is_habitual,
+    measured,
+)
 from hedgerow.detectors.novelty.review import with_flags
 from hedgerow.detectors.novelty.silence import Presence, SavedPresence, longest_gaps, outage_seconds
 from hedgerow.detectors.novelty.windows import Windows
@@ -19,6 +27,7 @@ from hedgerow.flows.connections import judging_time, observe
 
 ROWS_AT_ONCE = 50_000  # bounds the memory of the joins
 _GENERAL_DOMAINS, _GENERAL_LATE_DOMAINS = 25, 5
+_VARIED_DOMAINS, _AWAY = 10, 6 * HOUR
 
 _col = pl.col
 _SHOWS: dict[Context, pl.Expr] = {
@@ -74,15 +83,31 @@ def _devices(seen: pl.DataFrame) -> pl.DataFrame:
 
 
 def _domains(seen: pl.DataFrame) -> pl.DataFrame:
-    """Each device's domains, and whether it was still meeting new ones in its later half."""
+    """Each device's domains, and how many of them it met only in its later half."""
     name = _col("domain")
     late = name.is_first_distinct() & (2 * pl.int_range(pl.len()) >= pl.len())
     named = seen.select("device_id", domain=_outside_name).drop_nulls()
-    return named.group_by("device_id").agg(
-        domains=commonest(name),
-        general_purpose=(name.n_unique() >= _GENERAL_DOMAINS)
-        & (late.sum() >= _GENERAL_LATE_DOMAINS),
+    return named.group_by("device_id").agg(domains=commonest(name), late_domains=late.sum())
+
+
+def _general_purpose(
+    table: pl.DataFrame, seen: pl.DataFrame, gaps: Mapping[str, float]
+) -> list[str]:
+    """Phones and computers. One that training saw little of shows itself by coming and going."""
+    domains, is_random = _col("domains").list.len().fill_null(0), is_random_mac(_col("device_id"))
+    is_away = ~_col("device_id").is_in([id_ for id_, gap in gaps.items() if gap < _AWAY])
+    never_settles = (domains >= _GENERAL_DOMAINS) & (_col("late_domains") >= _GENERAL_LATE_DOMAINS)
+    is_varied = (domains >= _VARIED_DOMAINS) & (is_random | (is_away & (_col("late_domains") > 0)))
+    roles = (
+        seen.lazy()
+        .filter(~_col("upkeep"), is_habitual)
+        .select("device_id", "peer_id")
+        .unique()
+        .collect()
     )
+    has_role = _col("device_id").is_in([*roles["device_id"].unique(), *roles["peer_id"].unique()])
+    only_joined = is_random & is_away & ~has_role & _col("host_name").is_not_null()
+    return table.filter(never_settles | is_varied | only_joined)["device_id"].to_list()
 
 
 def _peaks(seen: pl.DataFrame, seconds: float) -> pl.DataFrame:
@@ -119,7 +144,7 @@ def learn(seen: pl.DataFrame, directory: Directory, prior: Baseline | None = Non
     gaps, seconds = longest_gaps(seen, listened), float(listened[-1])
     seen = seen if seen["ours"].all() else seen.filter("ours")
     table = _devices(seen).join(_domains(seen), "device_id", "left", maintain_order="left")
-    general = table.filter("general_purpose")["device_id"].to_list()
+    general = _general_purpose(table, seen, gaps)
     general += [id_ for id_, one in prior.devices.items() if one.general_purpose] if prior else []
     seen = with_habit(seen, learn_roaming(seen, prior)).with_columns(
         known=True,

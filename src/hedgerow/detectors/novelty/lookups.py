@@ -126,6 +126,12 @@ class Lookups:
             for network in one.networks
             if not any(device.is_flagged(one, peer) for peer in (network, *one.domains))
         )
+        of_phones = {
+            (one.habit, network)
+            for _, device, one in habits
+            if device.general_purpose and not device.is_flagged(one)
+            for network in one.networks
+        }
         refused = (
             (id_, flag.serves, flag.service, flag.peer)
             for id_, device in devices.items()
@@ -150,6 +156,10 @@ class Lookups:
             (
                 _table([*HABIT, "peer_key"], refused).unique().with_columns(refused=True),
                 [*HABIT, "peer_key"],
+            ),
+            (
+                _table(["habit", "network"], of_phones).with_columns(of_phones=True),
+                ["habit", "network"],
             ),
             (domains.with_columns(own_domain=True), ["device_id", "domain"]),
             (
@@ -189,7 +199,9 @@ class Lookups:
         return (
             table.lazy()
             .with_columns(
-                _col("shared", "refused", "own_domain", "fallback", "looks_up").fill_null(False),
+                _col(
+                    "shared", "of_phones", "refused", "own_domain", "fallback", "looks_up"
+                ).fill_null(False),
                 *(
                     pl.when(known).then(_col(name).fill_null(0)).otherwise(most).alias(name)
                     for name, most in self._busiest.items()

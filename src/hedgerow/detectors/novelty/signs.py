@@ -12,6 +12,7 @@ _col = pl.col
 _outside = ~_col("peer_local")
 
 is_news = _col("known") & is_habitual & ~_col("upkeep") & ~is_personal
+is_news &= ~(_col("general") & _col("of_phones"))  # what another phone does with the same server
 rotates = pl.when("peer_local").then("rotates_local").otherwise("rotates_outside")
 
 # A named peer is known by its domain, and any other by its network. A session that began before

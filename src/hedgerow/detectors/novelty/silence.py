@@ -95,15 +95,26 @@ class Presence:
         clock, at = (pl.lit(pl.Series(one)).gather(_col("row")) for one in (clocks, listened))
         # A device is heard for as long as its flow lasts.
         ahead = (_col("time") + _col("duration") - _col("clock")).clip(0, _col("duration"))
-        spoken = _speakers(seen).filter(
-            _col("device_id").is_in(self._limits["device_id"].implode())
+        spoken = (
+            _speakers(seen)
+            .filter(_col("device_id").is_in(self._limits["device_id"].implode()))
+            .collect()
         )
+        if spoken.is_empty():
+            return pl.DataFrame(schema=_HEARD | {"row": pl.Int64, "at": pl.Float64})
+        # An outage while the flow lasts is no listening time.
+        ends, highest = (
+            (spoken["time"] + spoken["duration"]).to_numpy(),
+            np.maximum.accumulate(clocks),
+        )
+        over = np.interp(ends, highest, listened) + (ends - highest[-1]).clip(0)
         return (
-            spoken.collect()
-            .with_columns(clock=clock, at=at)
+            spoken.with_columns(clock=clock, at=at, over=over)
             .lazy()
             .filter(_col("time") < _col("clock") + _MISDATED)
-            .with_columns(until=_col("at") + ahead, time=_col("time") + ahead)
+            .with_columns(
+                until=_col("over").clip(_col("at"), _col("at") + ahead), time=_col("time") + ahead
+            )
             .group_by("device_id", stretch=(_col("at") // SHORTEST_SILENCE).cast(pl.Int64))
             .agg(_col("row", "at").min(), _col("until", "time").max(), _col("device").last())
             .sort("row", "device_id")
