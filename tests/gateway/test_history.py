@@ -9,6 +9,7 @@ import httpx
 import pytest
 from gateway.servers import form_fields, page_server
 from gateway.support import (
+    CLOUD,
     DAY,
     LATER,
     PROBE,
@@ -20,6 +21,7 @@ from gateway.support import (
     having,
     ids,
     lines,
+    normal,
     once,
     running,
     telnet,
@@ -177,3 +179,13 @@ def test_sigkill_of_watch_or_serve_loses_no_incident_and_no_decision(model, log,
     assert confirmed and confirmed.items() <= {one.id: one.verdict for one in found}.items()
     with StateFile(state, "read") as kept:
         assert set(kept.decisions.rules()) == {one.id for one in found if one.verdict == "harmless"}
+
+
+def test_flows_that_cannot_be_judged_do_not_show_that_the_sensor_works(model, log, state):
+    def last_flow(*flows):
+        append(log, lines(*flows))
+        once(model, log, state=state)
+        with StateFile(state, "read") as kept:
+            return kept.db.fact("last_flow")
+
+    assert last_flow(*normal(LATER, 3)) == last_flow(flow(LATER + 2_000, "203.0.113.9", CLOUD))

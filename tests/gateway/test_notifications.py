@@ -84,6 +84,15 @@ def test_a_storm_is_one_message(model, log):
     assert len(message["message"]) < 2_000
 
 
+def test_a_message_is_split_to_the_length_that_its_service_takes(model, log):
+    append(log, lines(*(flow(LATER, f"10.9.0.{n}") for n in range(9))))
+    with webhook() as hook:
+        rocket_chat = f"rocket://a/b@127.0.0.1:{hook.server_port}?mode=webhook"
+        once(model, log, NotificationSink(rocket_chat, NotifyOptions("low")))
+    assert max(len(one["text"]) for one in hook.messages) <= 1_000
+    assert "And 4 more" in hook.messages[-1]["text"]
+
+
 def test_a_name_from_traffic_is_no_link_and_no_mention():
     text = notifications._inert("to [a](http://evil.example/x) <!here> @everyone 10.0.0.3. Next.\n")
     assert text == "to  a (http[:]//evil[.]example/x)  !here  (at)everyone 10.0.0.3. Next.\\n"

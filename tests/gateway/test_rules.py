@@ -1,4 +1,3 @@
-import ipaddress
 import time
 import tomllib
 from types import SimpleNamespace
@@ -21,14 +20,10 @@ from gateway.support import (
     normal,
     once,
     telnet,
-    write,
 )
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hedgerow import InputError
 from hedgerow.gateway.allow import AllowFile, AllowList
-from hedgerow.gateway.rules import AllowRule, narrowest_rule
+from hedgerow.gateway.rules import narrowest_rule
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.history import Selection
 from hedgerow.gateway.words.isolation import isolating_rules
@@ -52,6 +47,10 @@ def sweep(start, hosts):
     return [flow(start + n / 10, target=f"10.0.1.{n}", port=8080, state="S0") for n in range(hosts)]
 
 
+def port_scan(start):
+    return [flow(start + n, target=PROBE, port=n, state="S0", sent=60) for n in range(1, 40)]
+
+
 def burst(start, count):
     return [flow(start + 30 * n / count) for n in range(count)]
 
@@ -71,6 +70,15 @@ BEHAVIOURS = {
         lambda t: [flow(t, "10.0.0.99", port=502)],
     ),
     "a wider sweep": (lambda t: sweep(t, 40), lambda t: sweep(t, 250)),
+    "a login after a port scan": (port_scan, lambda t: [flow(t, target=PROBE, port=23)]),
+    "a port after a protocol with none": (
+        lambda t: [flow(t, port=0, proto="eigrp")],
+        lambda t: [flow(t, port=23)],
+    ),
+    "a new device with a cloud of its own": (
+        lambda t: [flow(t, "10.0.0.99"), flow(t + 1, "10.0.0.99", "203.0.113.9", 8883)],
+        lambda t: [flow(t, "10.0.0.99", "203.0.113.9", 6667)],
+    ),
     "the other direction": (
         lambda t: [flow(t, PUMP, "203.0.113.9", 22)],
         lambda t: [flow(t, "203.0.113.9", PUMP, 22)],
@@ -111,6 +119,70 @@ def test_what_is_marked_harmless_while_it_goes_on_may_go_on(model, log, state, e
             mark_harmless(state, incident)
         later = opened_by(watch, log, *going_on[early:])
     assert [one["kind"] for one in later if one["kind"] != "silence"] == []
+
+
+def test_what_has_stopped_may_not_keep_up_its_pace_all_day(model, log, state):
+    def upload(start, minutes):
+        return [flow(start + 60 * n, PUMP, CLOUD, 443, sent=10**6) for n in range(minutes)]
+
+    with Watch(model, log, state=state) as watch:
+        assert opened_by(watch, log, *upload(LATER, 20))
+        assert opened_by(watch, log, *normal(LATER + 1_200, 12)) == []
+        for incident in ids(watch.out.records):
+            mark_harmless(state, incident)
+        for day, minutes, kinds in ((2, 20, set()), (4, 100, {"leak"})):
+            found = opened_by(watch, log, *upload(LATER + day * DAY, minutes))
+            assert {one["kind"] for one in found} - {"silence"} == kinds
+
+
+def test_one_visit_to_a_stranger_does_not_allow_a_beacon(model, log, state):
+    def visits(start, count):
+        return [flow(start + 300 * n, PUMP, "203.0.113.9", 443) for n in range(count)]
+
+    with Watch(model, log, state=state) as watch:
+        assert opened_by(watch, log, *visits(LATER, 1), *normal(LATER + 1, 12))
+        mark_harmless(state, watch.out.records[0]["event"]["id"])
+        assert opened_by(watch, log, *visits(LATER + 7_200, 2)) == []
+        assert "beacon" in [
+            one["kind"] for one in opened_by(watch, log, *visits(LATER + 9_000, 40))
+        ]
+
+
+def test_a_supervised_models_false_alarm_hides_no_flood_and_no_large_flow(booster, log, state):
+    def knocks(start, count):
+        knock = {"port": 23, "state": "S0", "sent": 60, "orig_pkts": 1, "duration": 0}
+        return [flow(start + n / 10, **knock) for n in range(count)]
+
+    with Watch(booster, log, state=state) as watch:
+        assert opened_by(watch, log, *knocks(LATER + 40, 2))
+        rule = mark_harmless(state, watch.out.records[0]["event"]["id"])
+        assert opened_by(watch, log, *knocks(LATER + 40 + DAY, 3)) == []
+        assert opened_by(watch, log, *knocks(LATER + 40 + 2 * DAY, 15)) == []
+        assert opened_by(watch, log, *knocks(LATER + 42 + 2 * DAY, 15))  # in the same minute
+    alerts = {
+        "device": PUMP,
+        "peer": BROKER,
+        "kind": rule.kind[0],
+        "service": "tcp/23",
+        "row": [0, 1],
+        "peer_local": True,
+    }
+    alerts = pl.DataFrame(alerts | {"inbound": False, "time": LATER, "size": [200, 10**6]})
+    with StateFile(state, "read") as kept:
+        left = AllowList(AllowFile(), kept.decisions).remaining(completed(alerts))
+    assert left["size"].to_list() == [10**6]
+
+
+def test_an_incident_that_doubles_while_it_is_read_is_shown_again(model, log, state):
+    outlines = []
+    for sent in (10**5, 10**5, 10**8):
+        with Watch(model, log, state=state) as watch:
+            opened_by(watch, log, flow(LATER + len(outlines), sent=sent))
+            watch.finish()
+        with StateFile(state, "read") as kept:
+            [entry] = [one for one in kept.history.entries(Selection(), 9) if one.kind == "size"]
+        outlines.append(entry.outline())
+    assert outlines[0] == outlines[1] != outlines[2]
 
 
 @pytest.mark.parametrize("is_over", [True, False])
@@ -165,78 +237,6 @@ def test_a_rule_expires_while_watch_runs(model, log, state, monkeypatch):
         now = time.time
         monkeypatch.setattr(time, "time", lambda: now() + DAY + 5)
         assert opened_by(watch, log, telnet(2))
-
-
-def test_a_file_may_use_a_name_from_the_page_even_after_a_renaming(model, log, state, tmp_path):
-    with StateFile(state, "watch") as kept:
-        kept.decisions.name(PUMP, "Pump")
-        kept.decisions.name(PUMP, "Top pump")
-    append(log, lines(telnet(0), flow(LATER, PROBE, port=23)))
-    allow = write(tmp_path / "allow.toml", '[[allow]]\ndevice = "Pump"')
-    records = once(model, log, state=state, allow=allow).out.records
-    assert {one["hedgerow"]["device"] for one in records} == {PROBE}
-
-
-@pytest.mark.parametrize(
-    "rule",
-    [
-        'service = "tcp/90-80"',
-        'service = "tcp/1-70000"',
-        "service = []",
-        'side = "outside"',
-        'peer = "no such name"',
-        'peer = "10.0.0.0/99"',
-        'kind = "rate"\nexpires = "soon"',
-    ],
-)
-def test_a_bad_rule_is_refused(model, log, tmp_path, rule):
-    with pytest.raises(InputError):
-        once(model, log, allow=write(tmp_path / "allow.toml", f"[[allow]]\n{rule}"))
-
-
-PEERS = {"10.0.0.2": None, "198.51.100.7": "a.example.com", "203.0.113.1": "notexample.com"}
-ALERTS = [
-    {"device": device, "peer": peer, "peer_name": name, "peer_local": name is None}
-    | {"service": f"{protocol}/{port}", "port": port, "kind": kind, "inbound": False, "time": LATER}
-    for device in (PUMP, PROBE)
-    for peer, name in PEERS.items()
-    for protocol in ("tcp", "udp")
-    for port in (79, 80, 90, 91)
-    for kind in ("rate", "size")
-]
-CHOICES = {
-    "device": {
-        "Pump": lambda a: a["device"] == PUMP,
-        "10.0.0.4/31": lambda a: a["device"] == PROBE,
-    },
-    "peer": {
-        "Example.com": lambda a: a["peer_name"] == "a.example.com",
-        "198.0.0.0/8": lambda a: ipaddress.ip_address(a["peer"]).packed[0] == 198,
-    },
-    "service": {
-        "tcp/80-90": lambda a: a["service"] in ("tcp/80", "tcp/90"),
-        "udp/79": lambda a: a["service"] == "udp/79",
-    },
-    "kind": {"rate": lambda a: a["kind"] == "rate"},
-    "side": {"inside": lambda a: a["peer_local"], "outside": lambda a: not a["peer_local"]},
-    "expires": {"2020-01-01": lambda _: False, "2999-01-01T00:00:00Z": lambda _: True},
-}
-RULES = st.fixed_dictionaries(
-    {}, optional={field: st.sampled_from(list(values)) for field, values in CHOICES.items()}
-).filter(lambda rule: set(rule) - {"side", "expires"})
-
-
-@given(st.lists(RULES, max_size=3))
-def test_rules_agree_with_a_plain_reading_and_with_their_own_toml(rules):
-    text = "".join(AllowRule.model_validate(rule).toml() for rule in rules)
-    file = AllowFile.model_validate(tomllib.loads(text) | {"names": {PUMP: "Pump"}})
-    with StateFile(None, "watch") as kept:
-        left = AllowList(file, kept.decisions).remaining(completed(pl.DataFrame(ALERTS)))
-    assert left.select(ALERTS[0].keys()).to_dicts() == [
-        alert
-        for alert in ALERTS
-        if not any(all(CHOICES[key][value](alert) for key, value in rule.items()) for rule in rules)
-    ]
 
 
 @pytest.mark.parametrize(

@@ -249,6 +249,7 @@ def test_a_supervised_model_s_incidents_have_pages_too(booster, farm, state, tmp
     for record in {one["rule"]["name"]: one for one in records}.values():
         page = client.get(path := f"/incidents/{record['event']['id']}")
         assert f"classed as “{record['rule']['name']}”" in page.text
+        assert "That means" in page.text
         assert ("hour by hour" in page.text) == record["hedgerow"]["device"].startswith(
             ("10.", "192.168.")
         )

@@ -1,6 +1,7 @@
 """Letting pass the alerts that the operator's rules cover, and what to call devices."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,13 +10,22 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from hedgerow.core.arrays import Bools
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.validation import StrictModel, read_toml, validated
 from hedgerow.flows.addresses import Networks, Packed, canonical, is_address, pack
-from hedgerow.gateway.rules import ENDLESS, HARDWARE_ADDRESS, MAX_NAME, AllowRule, port_range
+from hedgerow.gateway.rules import (
+    ENDLESS,
+    HARDWARE_ADDRESS,
+    MAX_NAME,
+    AllowRule,
+    is_service,
+    port_range,
+)
 from hedgerow.gateway.store.decisions import Decisions
 
 MAX_FILE_RULES = 1_000
+_MINUTES_KEPT = 10  # as flows are logged out of order
 _DOMAIN = re.compile(r"(\*\.)?([\w-]+\.)+[a-z][a-z0-9-]+\.?", re.IGNORECASE)
 
 _col = pl.col
@@ -36,6 +46,11 @@ def read_allow_file(path: Path | None, kinds: Sequence[str]) -> AllowFile:
         raise InputError(
             f"The allow-list names the kind {listed(sorted(unknown))}, "
             f"but this model raises {listed(kinds, 20)}."
+        )
+    if bad := [one for rule in given.allow for one in rule.service or () if not is_service(one)]:
+        raise InputError(
+            f"The allow-list names the service {listed(bad)}; "
+            "a service is such as tcp/443, udp/5000-5100 or icmp."
         )
     names = {_spelling(device): name for device, name in given.names.items()}
     return given.model_copy(update={"names": names})
@@ -106,13 +121,36 @@ def _terms(rule: AllowRule) -> list[pl.Expr]:
             & (_col("value") <= one.most)
             for one in rule.limits
         ]
-        unmeasured = _col("measure").is_null() | (_col("measure") == ENDLESS)
+        unmeasured = _col("measure").is_null()
+        if all(one.measure != ENDLESS for one in rule.limits):
+            unmeasured |= _col("measure") == ENDLESS
         terms.append(pl.any_horizontal(unmeasured, *within))
+    if rule.flow_bytes:
+        is_limited = _col("measure").is_not_null() & bool(rule.limits)
+        terms.append(is_limited | (_col("size") <= rule.flow_bytes))
     if rule.began_by:
         terms.append(_col("time") <= rule.began_by.timestamp())
     if rule.expires:
         terms.append(_col("time").fill_null(0) <= rule.expires.timestamp())
     return terms
+
+
+class _Pace:
+    """Counts the flows that a rule matches, by the minute and across batches."""
+
+    def __init__(self) -> None:
+        self._counts: dict[float, int] = {}
+
+    def within(self, most: int, alerts: pl.DataFrame, matches: Bools) -> Bools:
+        minute = _col("time").fill_null(time.time()) // 60
+        flows = alerts.filter(matches).select(minute=minute, count=_col("row").is_first_distinct())
+        before = _col("minute").replace_strict(self._counts, default=0, return_dtype=pl.Int64)
+        flows = flows.with_columns(count=_col("count").cum_sum().over("minute") + before)
+        latest = flows.group_by("minute", maintain_order=True).max().tail(_MINUTES_KEPT)
+        self._counts = dict([*self._counts.items()][-_MINUTES_KEPT:] + latest.rows())
+        passes = matches.copy()
+        passes[matches] = flows["count"] <= most
+        return passes
 
 
 class AllowList:
@@ -142,6 +180,7 @@ class AllowList:
             for rule in decisions.rules().values()
         ]
         self._rules = [one for one in self._rules if not (only_lasting and one[0].expires)]
+        self._paces = [_Pace() for _ in self._rules]
 
     def remaining(self, alerts: pl.DataFrame) -> pl.DataFrame:
         """The alerts that no rule allows."""
@@ -155,7 +194,7 @@ class AllowList:
                 raised.setdefault(key, set()).add(kind)
         allowed = np.zeros(alerts.height, bool)
         packed: dict[str, Packed] = {}
-        for rule, device, peer in self._rules:
+        for (rule, device, peer), pace in zip(self._rules, self._paces, strict=True):
             if device and device.is_exact:
                 kinds = {kind for key in device.ids for kind in raised.get(key, ())}
                 if kinds.isdisjoint(rule.kind or kinds):
@@ -164,7 +203,8 @@ class AllowList:
                 continue
             ends = (("device", device), ("peer", peer))
             terms = _terms(rule) + [one.hold(alerts, end, packed) for end, one in ends if one]
-            allowed |= (
-                alerts.select(pl.all_horizontal(terms).fill_null(False)).to_series().to_numpy()
-            )
+            matches = alerts.select(pl.all_horizontal(terms).fill_null(False)).to_numpy()[:, 0]
+            if rule.flows_per_minute and matches.any():
+                matches = pace.within(rule.flows_per_minute, alerts, matches)
+            allowed |= matches
         return alerts.filter(~allowed)

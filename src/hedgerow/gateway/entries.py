@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -57,9 +58,11 @@ class Entry:
     details: list[str]
     reasons: list[str]
     raised: list[Raised]
+    is_measured: bool  # so `raised` has every amount that was checked
     evidence: Evidence | None
     verdict: Verdict | None = None
     decided: float | None = None
+    quiet_for: float = 0  # seconds of traffic that `watch` has seen since its end
 
     @classmethod
     def of(cls, text: str) -> Self:
@@ -68,10 +71,11 @@ class Entry:
         event: dict[str, Any] = record["event"]
         ours: dict[str, Any] = record["hedgerow"]
         address = ours.get("device", MANY)
+        is_novelty = record["rule"]["ruleset"] in ("novelty", UNKNOWN_DETECTOR)
         return cls(
             id=event["id"],
             kind=ours["kind"],
-            is_novelty=record["rule"]["ruleset"] in ("novelty", UNKNOWN_DETECTOR),
+            is_novelty=is_novelty,
             severity=ours.get("severity", "medium"),
             is_open=event["action"] != "incident-closed",
             start=datetime.fromisoformat(event["start"]).timestamp(),
@@ -89,6 +93,7 @@ class Entry:
             details=ours.get("details", []),
             reasons=ours["reasons"],
             raised=[Raised(**one) for one in ours.get("raised", [])] or [Raised(ours["kind"])],
+            is_measured=is_novelty and bool(ours.get("raised")),
             evidence=Evidence(**ours["evidence"]) if ours.get("evidence") else None,
         )
 
@@ -101,8 +106,8 @@ class Entry:
         return self.is_novelty and self.kind == SILENCE and self.is_open
 
     def outline(self) -> str:
-        """A digest of what the incident is about, which changes when that does."""
-        kinds = {one.kind for one in self.raised}
+        """A digest of what the incident is about, which changes when that does, or it doubles."""
+        kinds = {f"{one.kind} {math.frexp(one.peak or 0)[1]}" for one in self.raised}
         parts = [sorted(part) for part in (kinds, self.peers, self.services, self.details)]
         return hashlib.sha256(json.dumps([self.severity, parts]).encode()).hexdigest()[:16]
 

@@ -15,6 +15,7 @@ from hedgerow.incidents.incident import Incident
 _STRANGERS_AT_ONCE = 50  # once the list is full, so that forged addresses push out little else
 _MAX_UNSAVED_HOURS = 50_000
 _REFRESH_SECONDS = 2.0
+_CLOCK_STEP = 300  # seconds of traffic, after which what is stored is out of date
 
 _col = pl.col
 
@@ -32,6 +33,7 @@ class Journal:
         self._state, self._started = state, time.time()
         self.last_flow: float | None = state.db.fact("last_flow")
         self._is_silent: bool = state.db.fact("is_silent", False)
+        self._clock = self._saved_clock = state.db.fact("clock")  # the time of the latest flows
         self._hours: pl.DataFrame | None = None
         self._answered: dict[str, float] = {}
         self._watched: set[int] = set()
@@ -47,7 +49,8 @@ class Journal:
     def count(self, activity: pl.DataFrame, times: pl.Series) -> None:
         """`activity` has the flows of devices, and `times` those of all flows."""
         now = self.last_flow = time.time()
-        hours = (times.fill_null(now).clip(0, LATEST_TIME) // HOUR).cast(pl.Int64).unique()
+        times = times.fill_null(now).clip(0, LATEST_TIME)
+        self._clock, hours = times.max(), (times // HOUR).cast(pl.Int64).unique()
         self._watched.update(hours.head(_MAX_UNSAVED_HOURS - len(self._watched)))
         if self._room:
             present = activity["device_id"].unique(maintain_order=True)
@@ -69,6 +72,9 @@ class Journal:
         self._hours = _by_hour(both).collect().tail(_MAX_UNSAVED_HOURS)
         answers = timed.filter("peer_local", "answered", _col("peer_id").is_in(followed))
         self._answered.update(answers.group_by("peer_id").agg(_col("heard").max()).collect().rows())
+
+    def is_behind(self) -> bool:
+        return bool(self._clock and abs(self._clock - (self._saved_clock or 0)) > _CLOCK_STEP)
 
     def sensor_news(self) -> tuple[str, str] | None:
         """A notice's action and message, when flows have stopped or have begun again."""
@@ -111,6 +117,8 @@ class Journal:
         db.set_fact("last_flow", self.last_flow)
         db.set_fact("is_silent", self._is_silent)
         if self._hours is not None:
+            db.set_fact("clock", self._clock)
+            self._saved_clock = self._clock
             latest = self._hours.sort("heard").unique("device_id", keep="last")
             devices.hear(latest.select("device_id", "device", "heard").rows(), self._answered)
             devices.count(self._hours.drop("heard", "device").rows())

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
+from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
 
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, KINDS, MINUTE
@@ -16,14 +16,18 @@ from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry, Side
 from hedgerow.incidents.alerts import MAX_LISTED
 
 MAX_NAME = 64
-ENDLESS = "meetings"  # a peer that is allowed may be met any number of times
+ENDLESS = "meetings"  # an allowed peer may be met any number of times, unless a limit says not
 HARDWARE_ADDRESS = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", re.IGNORECASE)
-_SUSTAINED_SECONDS = 600
+_SUSTAINED_SECONDS, _LOGGING_SECONDS = 600, 300
+_OCCASIONAL_MEETINGS = 12
+_PROBING = {"fan-out", "scan", "failures"}
+_PROBE_BYTES, _LARGEST_PROBE = 300, 1_000  # a handshake and a reset; and the most on average
+_ORDINARY_BYTES, _ORDINARY_FLOWS = 10_000, 20  # in one flow, and in a minute
 _LONGER_WINDOWS = {("flows", MINUTE): HOUR} | {
     (measure, HOUR): DAY for measure in ("bytes sent", "characters", "targets")
 }
 _PORTS = re.compile(r"(tcp|udp)/(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
-_PORTLESS = ("icmp", "unknown_transport")
+_PORTLESS = ("icmp", "unknown_transport", "igmp", "gre", "esp", "ah", "sctp", "vrrp", "ospf")
 
 
 def port_range(service: str) -> tuple[str, int, int] | None:
@@ -32,14 +36,9 @@ def port_range(service: str) -> tuple[str, int, int] | None:
     return (found[1], int(found[2]), int(found[3] or found[2])) if found else None
 
 
-def _is_service(text: str) -> bool:
+def is_service(text: str) -> bool:
+    """As a person would write one. Traffic may name any other protocol too."""
     return text in _PORTLESS or bool((ports := port_range(text)) and ports[1] <= ports[2] < 2**16)
-
-
-def _service(text: str) -> str:
-    if not _is_service(text):
-        raise ValueError("a service is such as tcp/443, udp/5000-5100 or icmp")
-    return text
 
 
 def _moment(given: Any) -> Any:
@@ -54,11 +53,6 @@ def _moment(given: Any) -> Any:
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 Text = Annotated[str, Field(min_length=1, max_length=400)]
 Texts = Annotated[list[Text], Field(min_length=1, max_length=100), _ONE_OR_MORE]
-Services = Annotated[
-    list[Annotated[str, AfterValidator(_service)]],
-    Field(min_length=1, max_length=100),
-    _ONE_OR_MORE,
-]
 Moment = Annotated[AwareDatetime | None, BeforeValidator(_moment)]
 
 
@@ -76,9 +70,11 @@ class AllowRule(StrictModel):
     peer: Texts | None = None
     side: Side | None = None
     inbound: bool | None = None
-    service: Services | None = None
+    service: Texts | None = None
     detail: Texts | None = None
     limits: Annotated[list[Limit], Field(max_length=100)] | None = None
+    flow_bytes: Annotated[int, Field(ge=1, lt=2**63)] | None = None
+    flows_per_minute: Annotated[int, Field(ge=1, lt=2**63)] | None = None
     began_by: Moment = None
     expires: Moment = None
     note: str = ""
@@ -109,12 +105,13 @@ def _whole(values: list[str]) -> list[str] | None:
 
 
 def _lasted(entry: Entry) -> float:
-    """Or 0, if it is over or too brief to show a pace."""
+    """Or 0, if it is too brief to show a pace, or has stopped. It may stay open for a day more."""
     lasted = entry.end - entry.start
-    return lasted if entry.is_open and lasted >= _SUSTAINED_SECONDS else 0
+    goes_on = entry.quiet_for <= HEADROOM * lasted / entry.flows + _LOGGING_SECONDS
+    return lasted if entry.is_open and goes_on and lasted >= _SUSTAINED_SECONDS else 0
 
 
-def _limits(entry: Entry) -> list[Limit]:
+def _limits(entry: Entry, kinds: list[str]) -> list[Limit]:
     peaks: dict[tuple[str, int], float] = {}
     for one in entry.raised:
         if not (one.measure and one.peak) or one.measure == ENDLESS:
@@ -127,6 +124,9 @@ def _limits(entry: Entry) -> list[Limit]:
             totals |= {seconds: pace * seconds for seconds in (window, longer) if seconds > lasted}
         for seconds, total in totals.items():
             peaks[one.measure, seconds] = max(total, peaks.get((one.measure, seconds), 0))
+    is_steady = entry.quiet_for < HOUR or any(one.kind == "beacon" for one in entry.raised)
+    if entry.is_novelty and "beacon" in kinds and not is_steady:  # a visit is not a habit
+        peaks[ENDLESS, DAY] = max(_OCCASIONAL_MEETINGS, entry.flows)
     return [
         Limit(measure=measure, window=window, most=math.ceil(HEADROOM * peak))
         for (measure, window), peak in sorted(peaks.items())
@@ -142,6 +142,18 @@ def _kinds(entry: Entry) -> list[str]:
     return sorted(kinds, key=lambda kind: (kind != entry.kind, kind))
 
 
+def _bounds(entry: Entry, kinds: list[str], lists_all: bool) -> dict[str, int]:
+    """For what the checks do not measure, so that something far larger is still reported."""
+    bounds, mean = {}, entry.bytes / entry.flows
+    if not entry.is_measured:  # no peak is known, but none is above the totals
+        bounds["flow_bytes"] = max(_ORDINARY_BYTES, HEADROOM * entry.bytes)
+        bounds["flows_per_minute"] = max(_ORDINARY_FLOWS, HEADROOM * entry.flows)
+    if mean <= _LARGEST_PROBE and (not lists_all or _PROBING & set(kinds)):
+        # To knock at every door is not to go in.
+        bounds["flow_bytes"] = max(_PROBE_BYTES, math.ceil(HEADROOM * mean))
+    return {name: min(most, 2**62) for name, most in bounds.items()}
+
+
 def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
     """None if the incident is not one device's, as any rule for it would hide other devices'."""
     if entry.device_id in NO_DEVICE:
@@ -152,15 +164,19 @@ def narrowest_rule(entry: Entry, days: int | None = None) -> AllowRule | None:
     if entry.is_silent:  # nobody knows yet how long it will last
         began_by = datetime.fromtimestamp(min(int(entry.start) + 1, LATEST_TIME), UTC)
         return AllowRule(**fields, began_by=began_by)
-    peers = _whole(entry.peers)
+    peers, services = _whole(entry.peers), _whole(entry.services)
     if entry.kind == "new-device" and "outside" in entry.sides:
-        fields["kind"], peers = [entry.kind], None  # a visitor's phone meets ever more sites
+        # A phone meets ever more sites. After an hour, a service that others lack counts as new.
+        fields["kind"], peers = [entry.kind, "new-service"] if services else [entry.kind], None
+    else:
+        lists_all = max(len(entry.peers), len(entry.services)) < MAX_LISTED
+        fields |= _bounds(entry, fields["kind"], lists_all)
     return AllowRule(
         **fields,
         peer=peers,
-        side=entry.sides[0] if not peers and len(entry.sides) == 1 else None,
+        side=entry.sides[0] if len(entry.sides) == 1 else None,  # any server can claim any name
         inbound=entry.inbound,
-        service=_whole(entry.services) if all(map(_is_service, entry.services)) else None,
+        service=services,
         detail=_whole(entry.details),
-        limits=_limits(entry) or None,
+        limits=_limits(entry, fields["kind"]) or None,
     )

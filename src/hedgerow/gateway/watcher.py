@@ -172,8 +172,9 @@ class Watcher:
         self._metrics.flows.inc(count)
         self._metrics.alerts.inc(alerting := found.alerts["row"].n_unique())
         self._metrics.allowed.inc(alerting - alerts["row"].n_unique())
+        if (activity := found.activity()).height or count > unjudged.sum():
+            self._journal.count(activity, times)  # or else the sensor is as good as silent
         self._metrics.last_flow.set(now := time.time())
-        self._journal.count(found.activity(), times)
         self._has_grown |= not alerts.is_empty()
         self._note_changes()
         # Alerts are reported as such, so only what would pass in silence counts as drift.
@@ -229,6 +230,7 @@ class Watcher:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= max(_RECORD_DELAY, 8 * self._saving_took) or is_idle
         has_news = self._records or (self._has_grown and self._journal.is_refresh_due())
+        has_news = has_news or (is_idle and self._journal.is_behind())
         if (has_news and is_due) or (not self._is_saved and waited >= _CHECKPOINT_SECONDS):
             self._commit()
         self._outbox.post_scheduled()

@@ -103,6 +103,8 @@ class NotificationSink(Sink):
         scheme = printable(url.partition("://")[0][:20]) if "://" in url else ""
         if not self._apprise.add(url):
             raise InputError(f"Apprise does not understand a notification URL ({scheme}://...).")
+        if "overflow=" not in url:  # a service refuses a long message, which would block the queue
+            self._apprise[0].overflow_mode = apprise.OverflowMode.SPLIT
         self.name = f"notify-{scheme}-{hashlib.sha256(url.encode()).hexdigest()[:6]}"
         self._sending: list[int] = []
         self._results: SimpleQueue[bool] = SimpleQueue()

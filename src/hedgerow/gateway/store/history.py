@@ -35,7 +35,8 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
   severity = excluded.severity, start = excluded.start, end = excluded.end,
   is_open = excluded.is_open, written = excluded.written, size = excluded.size
 """
-_ENTRY = "coalesce(since, sent), is_open, verdict, decided"
+_CLOCK = "(SELECT value FROM facts WHERE name = 'clock')"
+_ENTRY = f"coalesce(since, sent), is_open, verdict, decided, coalesce({_CLOCK} - end, 0)"
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,13 @@ class Selection:
 WAITING = Selection(waiting=True)
 
 
-def _entry(content: bytes, is_open: int, verdict: Verdict | None, decided: float | None) -> Entry:
+def _entry(
+    content: bytes, is_open: int, verdict: Verdict | None, decided: float | None, quiet_for: float
+) -> Entry:
     entry = Entry.of(zlib.decompress(content).decode())
-    return replace(entry, is_open=bool(is_open), verdict=verdict, decided=decided)
+    return replace(
+        entry, is_open=bool(is_open), verdict=verdict, decided=decided, quiet_for=quiet_for
+    )
 
 
 class History:

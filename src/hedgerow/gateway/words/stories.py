@@ -21,7 +21,7 @@ class Story:
 
 
 _NEVER = "It has never done so before."
-_USUAL = "Normally that is at most {usual}."
+_USUAL = "Normally that is {at_most}."
 _INFECTED = "unplug it, and reset it to its factory settings before it goes back on."
 _SCAN = Story(
     "{who} is searching the network",
@@ -148,7 +148,7 @@ _MANY = Story(
 )
 _OTHER = Story(
     "{who} raised the alert “{kind}”",
-    "{who} had {flows} with {peers} that Hedgerow classed as “{kind}”.",
+    "{who} had {flows} with {peers}, using {services}, that Hedgerow classed as “{kind}”.",
     "If nobody can explain it, unplug the device and show this page to whoever runs your network.",
 )
 _DOUBTS = {
@@ -208,7 +208,8 @@ def _template(entry: Entry) -> Story:
     if entry.device_id == MANY:
         return _MANY
     if not entry.is_novelty:
-        return _OTHER
+        meaning = terms.attack(entry.kind)
+        return replace(_OTHER, happened=f"{_OTHER.happened} {meaning}".strip())
     if entry.is_silent and entry.evidence:
         return _STILL_SILENT
     is_download = entry.evidence and entry.evidence.measure == "bytes received"
@@ -237,6 +238,7 @@ def tell(entry: Entry, directory: Directory) -> Story:
             evidence.window
         )
         parts["usual"] = terms.amount(evidence.measure, evidence.usual)
+        parts["at_most"] = f"at most {parts['usual']}" if round(evidence.usual) else "none at all"
     return _template(entry).filled(parts)
 
 
@@ -266,6 +268,10 @@ def conditions(rule: AllowRule, directory: Directory) -> list[tuple[str, str]]:
         + terms.within(one.window)
         for one in rule.limits or ()
     ]
+    if rule.flow_bytes:
+        limits.append(f"{terms.size(rule.flow_bytes)} in one connection")
+    if rule.flows_per_minute:
+        limits.append(f"{terms.counted(rule.flows_per_minute, 'connection')} in a minute")
     found = {
         "Device": directory.name(rule.device) if rule.device else "any",
         "Allowed": any_of([_KINDS.get(kind, kind) for kind in rule.kind or ()]) or "any alert",

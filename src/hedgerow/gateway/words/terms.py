@@ -1,5 +1,6 @@
 """Everyday terms for services, amounts and times."""
 
+import re
 import time
 from collections.abc import Sequence
 from datetime import date, datetime
@@ -41,6 +42,14 @@ _NOUNS = {
     "messages": "message",
     "characters": "character",
 }
+_ATTACKS = {  # by what data sets call their classes
+    "scan|recon": "a search for devices to break into",
+    "flood|(?<![a-z])d?dos": "a flood of traffic, meant to knock a device out",
+    "brute|password|dictionary": "guessing passwords",
+    "beacon|c&c|backdoor|botnet": "an infected device fetching its orders",
+    "mitm|spoof": "one device posing as another",
+    "exploit|injection|xss|shellcode": "an attempt to break in through a flaw",
+}
 _WINDOWS = {0: "", 60: " in a minute", 3_600: " in an hour", 86_400: " in a day"}
 _LATEST_TIME = 253_402_100_000  # in the year 9999 in every time zone
 
@@ -71,6 +80,12 @@ def service(text: str) -> str:
     if not port:
         return "another kind of traffic"
     return f"{protocol.upper()} port{'s' * (not port.isdecimal())} {port}"
+
+
+def attack(name: str) -> str:
+    """What a supervised model's class means, if its name tells."""
+    meanings = (text for pattern, text in _ATTACKS.items() if re.search(pattern, name.lower()))
+    return next((f"That means {text}." for text in meanings), "")
 
 
 def size(amount: float) -> str:
