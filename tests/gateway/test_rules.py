@@ -71,6 +71,10 @@ BEHAVIOURS = {
     ),
     "a wider sweep": (lambda t: sweep(t, 40), lambda t: sweep(t, 250)),
     "a login after a port scan": (port_scan, lambda t: [flow(t, target=PROBE, port=23)]),
+    "a download after a scan that found a port open": (
+        lambda t: [*port_scan(t), flow(t + 41, target=PROBE, port=80)],
+        lambda t: [flow(t, target=PROBE, port=80, resp_ip_bytes=9_000)],
+    ),
     "a port after a protocol with none": (
         lambda t: [flow(t, port=0, proto="eigrp")],
         lambda t: [flow(t, port=23)],

@@ -19,7 +19,7 @@ from hedgerow.gateway.rules import (
     HARDWARE_ADDRESS,
     MAX_NAME,
     AllowRule,
-    is_service,
+    WrittenRule,
     port_range,
 )
 from hedgerow.gateway.store.decisions import Decisions
@@ -37,7 +37,7 @@ def _spelling(text: str) -> str:
 
 class AllowFile(StrictModel):
     names: dict[str, Annotated[str, Field(min_length=1, max_length=MAX_NAME)]] = Field(default={})
-    allow: list[AllowRule] = Field(default=[], max_length=MAX_FILE_RULES)
+    allow: list[WrittenRule] = Field(default=[], max_length=MAX_FILE_RULES)
 
 
 def read_allow_file(path: Path | None, kinds: Sequence[str]) -> AllowFile:
@@ -46,11 +46,6 @@ def read_allow_file(path: Path | None, kinds: Sequence[str]) -> AllowFile:
         raise InputError(
             f"The allow-list names the kind {listed(sorted(unknown))}, "
             f"but this model raises {listed(kinds, 20)}."
-        )
-    if bad := [one for rule in given.allow for one in rule.service or () if not is_service(one)]:
-        raise InputError(
-            f"The allow-list names the service {listed(bad)}; "
-            "a service is such as tcp/443, udp/5000-5100 or icmp."
         )
     names = {_spelling(device): name for device, name in given.names.items()}
     return given.model_copy(update={"names": names})

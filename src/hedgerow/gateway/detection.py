@@ -123,6 +123,12 @@ class Context:
         return observe(flows, local).with_columns(row=rows)
 
 
+def with_sizes(alerts: pl.DataFrame) -> pl.DataFrame:
+    """An alert that measures nothing gets its size as its value, so incidents keep the largest."""
+    is_unmeasured = pl.col("measure").is_null()
+    return alerts.with_columns(value=pl.when(is_unmeasured).then("size").otherwise("value"))
+
+
 @dataclass(frozen=True)
 class Detection:
     """A batch's verdicts as incidents and allow-rules take them."""

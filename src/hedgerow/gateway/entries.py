@@ -51,6 +51,7 @@ class Entry:
     inbound: bool
     flows: int
     bytes: int
+    largest_flow: int  # in bytes, among the alerts that measure nothing; or 0
     peers: list[str]  # domains, device ids or addresses, the commonest first
     peer_count: int  # or the number of devices, where many share the incident
     sides: list[Side]
@@ -86,6 +87,7 @@ class Entry:
             inbound=ours.get("inbound", record.get("destination", {}).get("address") == address),
             flows=ours["flows"],
             bytes=record["network"]["bytes"],
+            largest_flow=ours.get("largest_flow", 0),
             peers=ours.get("peer_ids", ours.get("peers", [])),
             peer_count=ours.get("peer_count", ours.get("device_count", 0)),
             sides=ours.get("sides", []),

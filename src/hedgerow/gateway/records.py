@@ -107,6 +107,8 @@ def incident_record(action: Action, one: Incident, detector: str, names: Mapping
             destination["port"] = int(port)
     details |= {"services": services, "details": _ranked(one.details), "reasons": one.reasons}
     details |= {"sides": one.sides, "raised": _raised(one)}
+    if largest := max((peak for _, measure, _, peak in one.raised if not measure), default=0):
+        details["largest_flow"] = int(min(largest, 2**62))  # see `detection.with_sizes`
     peak_and_latest = "; ".join(dict.fromkeys([one.reasons[0], one.reasons[-1]]))
     return _line(
         f"{one.kind} on {who} {action}{_totals(one, count)}: {peak_and_latest}",

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.detectors.novelty.kinds import DAY, HOUR, KINDS, MINUTE
@@ -21,7 +21,7 @@ HARDWARE_ADDRESS = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", re.IGNORECASE)
 _SUSTAINED_SECONDS, _LOGGING_SECONDS = 600, 300
 _OCCASIONAL_MEETINGS = 12
 _PROBING = {"fan-out", "scan", "failures"}
-_PROBE_BYTES, _LARGEST_PROBE = 300, 1_000  # a handshake and a reset; and the most on average
+_PROBE_BYTES = 300  # a handshake and a reset
 _ORDINARY_BYTES, _ORDINARY_FLOWS = 10_000, 20  # in one flow, and in a minute
 _LONGER_WINDOWS = {("flows", MINUTE): HOUR} | {
     (measure, HOUR): DAY for measure in ("bytes sent", "characters", "targets")
@@ -36,9 +36,13 @@ def port_range(service: str) -> tuple[str, int, int] | None:
     return (found[1], int(found[2]), int(found[3] or found[2])) if found else None
 
 
-def is_service(text: str) -> bool:
-    """As a person would write one. Traffic may name any other protocol too."""
-    return text in _PORTLESS or bool((ports := port_range(text)) and ports[1] <= ports[2] < 2**16)
+def _services(texts: list[str] | None) -> list[str] | None:
+    for text in texts or ():
+        if not (
+            text in _PORTLESS or ((ports := port_range(text)) and ports[1] <= ports[2] < 2**16)
+        ):
+            raise ValueError("a service is such as tcp/443, udp/5000-5100 or icmp")
+    return texts
 
 
 def _moment(given: Any) -> Any:
@@ -99,6 +103,12 @@ class AllowRule(StrictModel):
         return "[[allow]]\n" + tomli_w.dumps(fields).replace("[[limits]]", "[[allow.limits]]")
 
 
+class WrittenRule(AllowRule):
+    """A person may mistype a service, whereas traffic may name any protocol."""
+
+    service: Annotated[Texts | None, AfterValidator(_services)] = None
+
+
 def _whole(values: list[str]) -> list[str] | None:
     """A record lists only so many. If it may have left some out, a rule cannot name them."""
     return sorted(values) if 0 < len(values) < MAX_LISTED else None
@@ -144,13 +154,12 @@ def _kinds(entry: Entry) -> list[str]:
 
 def _bounds(entry: Entry, kinds: list[str], lists_all: bool) -> dict[str, int]:
     """For what the checks do not measure, so that something far larger is still reported."""
-    bounds, mean = {}, entry.bytes / entry.flows
-    if not entry.is_measured:  # no peak is known, but none is above the totals
-        bounds["flow_bytes"] = max(_ORDINARY_BYTES, HEADROOM * entry.bytes)
+    bounds, largest = {}, HEADROOM * (entry.largest_flow or entry.bytes)
+    if not entry.is_measured:  # no peak is known, but none is above the total
+        bounds["flow_bytes"] = max(_ORDINARY_BYTES, largest)
         bounds["flows_per_minute"] = max(_ORDINARY_FLOWS, HEADROOM * entry.flows)
-    if mean <= _LARGEST_PROBE and (not lists_all or _PROBING & set(kinds)):
-        # To knock at every door is not to go in.
-        bounds["flow_bytes"] = max(_PROBE_BYTES, math.ceil(HEADROOM * mean))
+    if entry.largest_flow and (not lists_all or _PROBING & set(kinds)):
+        bounds["flow_bytes"] = max(_PROBE_BYTES, largest)  # to knock at a door is not to go in
     return {name: min(most, 2**62) for name, most in bounds.items()}
 
 

@@ -19,7 +19,7 @@ from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.home_assistant import HomeAssistant
 from hedgerow.gateway.delivery.outbox import Outbox
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.detection import Detection
+from hedgerow.gateway.detection import Detection, with_sizes
 from hedgerow.gateway.drift import Drift
 from hedgerow.gateway.fitting import FitCheck
 from hedgerow.gateway.intake import Intake
@@ -167,7 +167,7 @@ class Watcher:
         else:
             found = Detection.of_sequence(verdicts)
         count = (flows if batch else flows.filter(is_flow)).height
-        times, alerts = found.times, self._allow_list.remaining(found.alerts)
+        times, alerts = found.times, with_sizes(self._allow_list.remaining(found.alerts))
         self._incidents.add(times, alerts, lambda some: found.explain(some, self._allow_list.names))
         self._metrics.flows.inc(count)
         self._metrics.alerts.inc(alerting := found.alerts["row"].n_unique())
