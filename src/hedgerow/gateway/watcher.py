@@ -19,7 +19,7 @@ from hedgerow.gateway.checkpoint import Checkpoint
 from hedgerow.gateway.delivery.home_assistant import HomeAssistant
 from hedgerow.gateway.delivery.outbox import Outbox
 from hedgerow.gateway.delivery.sinks import Sink
-from hedgerow.gateway.detection import Detection
+from hedgerow.gateway.detection import Detection, with_sizes
 from hedgerow.gateway.drift import Drift
 from hedgerow.gateway.fitting import FitCheck
 from hedgerow.gateway.intake import Intake
@@ -167,13 +167,14 @@ class Watcher:
         else:
             found = Detection.of_sequence(verdicts)
         count = (flows if batch else flows.filter(is_flow)).height
-        times, alerts = found.times, self._allow_list.remaining(found.alerts)
+        times, alerts = found.times, with_sizes(self._allow_list.remaining(found.alerts))
         self._incidents.add(times, alerts, lambda some: found.explain(some, self._allow_list.names))
         self._metrics.flows.inc(count)
         self._metrics.alerts.inc(alerting := found.alerts["row"].n_unique())
         self._metrics.allowed.inc(alerting - alerts["row"].n_unique())
+        if (activity := found.activity()).height or count > unjudged.sum():
+            self._journal.count(activity, times)  # or else the sensor is as good as silent
         self._metrics.last_flow.set(now := time.time())
-        self._journal.count(found.activity(), times)
         self._has_grown |= not alerts.is_empty()
         self._note_changes()
         # Alerts are reported as such, so only what would pass in silence counts as drift.
@@ -229,6 +230,7 @@ class Watcher:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= max(_RECORD_DELAY, 8 * self._saving_took) or is_idle
         has_news = self._records or (self._has_grown and self._journal.is_refresh_due())
+        has_news = has_news or (is_idle and self._journal.is_behind())
         if (has_news and is_due) or (not self._is_saved and waited >= _CHECKPOINT_SECONDS):
             self._commit()
         self._outbox.post_scheduled()
