@@ -175,6 +175,15 @@ def test_the_baseline_is_compared_by_mcnemars_test(plain):
     assert hedgerow.audit(plain, detectors=above(998), baseline=above(1_000), quick=True).passed
 
 
+def test_flagging_one_common_benign_flow_is_a_regression(plain):
+    common = plain.filter(pl.col("label") == "Benign").head(1).with_columns(resp_bytes=1_000)
+    flows = pl.concat([plain, *[common] * 10], how="vertical_relaxed")
+    report = hedgerow.audit(flows, detectors=above(999), baseline=above(1_000), quick=True)
+    assert [one.measure for one in report.typed_results.comparisons if one.regressed] == [
+        "fpr_rows"
+    ]
+
+
 def test_a_model_that_is_easier_to_evade_is_a_regression(cli, farm_csv, tmp_path):
     new = simulate_farm(3_000, seed=8)
     for name in ("booster", "layered"):

@@ -115,12 +115,15 @@ def against_false_alarms(figures: DetectorFigures, fitness: Fitness) -> str:
     return f"Raise its threshold: audit again with {option('max_fpr', stricter)}."
 
 
+def _ranks_well(figures: DetectorFigures) -> bool:
+    return (figures.clean("auc") or 0.0) >= _SOUND_AUC
+
+
 def is_held_back(figures: DetectorFigures) -> bool:
     """Whether its scores are sound, and the threshold that was asked for loses the attacks."""
     settings = figures.results.settings
     is_asked = settings.max_fpr is not None or settings.threshold is not None
-    ranks_well = (figures.clean("auc") or 0.0) >= _SOUND_AUC
-    return is_asked and ranks_well and (figures.clean("recall") or 0.0) < LEAST_CAUGHT
+    return is_asked and _ranks_well(figures) and (figures.clean("recall") or 0.0) < LEAST_CAUGHT
 
 
 def against_misses(figures: DetectorFigures) -> str:
@@ -178,7 +181,9 @@ def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
         return MORE_TRAFFIC
     if fails("too few flows"):
         return "Label more flows of both kinds, and audit again."
-    is_poor = fails("false alarms") or (fails("caught") and not is_held_back(figures))
+    is_poor = (fails("false alarms") and not _ranks_well(figures)) or (
+        fails("caught") and not is_held_back(figures)
+    )
     if figures.results.settings.split == "test" and is_poor:
         return (
             "Train on labelled flows from the network that the test flows come from. If it has "

@@ -11,7 +11,9 @@ from hedgerow.auditing.stages.evasion import STILL_CAUGHT
 from hedgerow.core.arrays import Bools, Ints
 
 SIGNIFICANCE = 0.01  # for each of five measures, so at most 5% for all
-SMALLEST_CHANGE_IN_ROWS = 0.01  # repeats of one flow make any difference significant
+# Repeats of one flow make any difference significant, so a rate over all rows must also double,
+# by a change of no less than the first of these, or else rise by the second.
+_CHANGE_IN_ROWS = (0.001, 0.01)
 MEASURES = {
     "fpr": "false alarms",
     "fnr": "misses",
@@ -32,13 +34,14 @@ def worse_by_chance(worse: int, better: int) -> float:
 def _compared(name: str, measure: str, own: Bools, other: Bools, rows: Ints) -> Comparison:
     """`own` and `other` say which flows each of the two gets wrong."""
     worse, better = int(rows[own & ~other].sum()), int(rows[other & ~own].sum())
-    least = SMALLEST_CHANGE_IN_ROWS * rows.sum() * measure.endswith("_rows")
+    baseline = float(np.average(other, weights=rows))
+    least = np.clip(baseline, *_CHANGE_IN_ROWS) * rows.sum() * measure.endswith("_rows")
     p_value = worse_by_chance(worse, better)
     return Comparison(
         detector=name,
         measure=measure,
         value=float(np.average(own, weights=rows)),
-        baseline=float(np.average(other, weights=rows)),
+        baseline=baseline,
         worse=worse,
         better=better,
         p_value=p_value,
