@@ -1,11 +1,11 @@
 """What `watch` notes for the operator beside its records: who was heard, and how much."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
-from hedgerow.flows.clock import LATEST_TIME
+from hedgerow.flows.clock import LATEST_TIME, Clock
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.devices import HOUR, MAX_STRANGERS
 from hedgerow.gateway.words import terms
@@ -29,11 +29,13 @@ def _by_hour(rows: pl.LazyFrame) -> pl.LazyFrame:
 class Journal:
     """It is stored with the checkpoint, so a flow that is read again after a crash counts once."""
 
-    def __init__(self, state: StateFile) -> None:
+    def __init__(self, state: StateFile, recent: Sequence[float]) -> None:
+        """`recent` has the times of the latest flows before this start."""
         self._state, self._started = state, time.time()
         self.last_flow: float | None = state.db.fact("last_flow")
         self._is_silent: bool = state.db.fact("is_silent", False)
-        self._clock = self._saved_clock = state.db.fact("clock")  # the time of the latest flows
+        self._clock = Clock(recent)
+        self._saved_clock = self._clock.now
         self._hours: pl.DataFrame | None = None
         self._answered: dict[str, float] = {}
         self._watched: set[int] = set()
@@ -50,7 +52,8 @@ class Journal:
         """`activity` has the flows of devices, and `times` those of all flows."""
         now = self.last_flow = time.time()
         times = times.fill_null(now).clip(0, LATEST_TIME)
-        self._clock, hours = times.max(), (times // HOUR).cast(pl.Int64).unique()
+        self._clock.advance(times.tail(len(self._clock.recent)))
+        hours = (times // HOUR).cast(pl.Int64).unique()
         self._watched.update(hours.head(_MAX_UNSAVED_HOURS - len(self._watched)))
         if self._room:
             present = activity["device_id"].unique(maintain_order=True)
@@ -74,7 +77,7 @@ class Journal:
         self._answered.update(answers.group_by("peer_id").agg(_col("heard").max()).collect().rows())
 
     def is_behind(self) -> bool:
-        return bool(self._clock and abs(self._clock - (self._saved_clock or 0)) > _CLOCK_STEP)
+        return self._clock.now - self._saved_clock > _CLOCK_STEP
 
     def sensor_news(self) -> tuple[str, str] | None:
         """A notice's action and message, when flows have stopped or have begun again."""
@@ -117,8 +120,8 @@ class Journal:
         db.set_fact("last_flow", self.last_flow)
         db.set_fact("is_silent", self._is_silent)
         if self._hours is not None:
-            db.set_fact("clock", self._clock)
-            self._saved_clock = self._clock
+            self._saved_clock = self._clock.now
+            db.set_fact("clock", self._saved_clock)  # by which the history tells what has stopped
             latest = self._hours.sort("heard").unique("device_id", keep="last")
             devices.hear(latest.select("device_id", "device", "heard").rows(), self._answered)
             devices.count(self._hours.drop("heard", "device").rows())

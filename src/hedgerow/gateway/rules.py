@@ -38,9 +38,8 @@ def port_range(service: str) -> tuple[str, int, int] | None:
 
 def _services(texts: list[str] | None) -> list[str] | None:
     for text in texts or ():
-        if not (
-            text in _PORTLESS or ((ports := port_range(text)) and ports[1] <= ports[2] < 2**16)
-        ):
+        ports = port_range(text)
+        if not (text in _PORTLESS or (ports and ports[1] <= ports[2] < 2**16)):
             raise ValueError("a service is such as tcp/443, udp/5000-5100 or icmp")
     return texts
 

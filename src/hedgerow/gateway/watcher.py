@@ -76,7 +76,7 @@ class Watcher:
         state = self._state = stack.enter_context(StateFile(options.state, "watch"))
         saved = state.checkpoint()
         self._incidents, self._drift = Incidents(options.close_after, saved.incidents), saved.drift
-        self._journal, self._has_changed = Journal(state), True
+        self._journal, self._has_changed = Journal(state, saved.incidents.recent), True
         metrics.last_flow.set(self._journal.last_flow or 0)
         metrics.open_incidents.set(len(self._incidents))
         try:
