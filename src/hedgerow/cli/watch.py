@@ -22,8 +22,9 @@ def _file(help_text: str) -> object:
 
 def _save_memory() -> None:
     """For a small gateway. Neither setting has any effect once the libraries are imported."""
-    # Polars' threads share their free memory, and soon give it back.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:300,muzzy_decay_ms:0")
+    # Polars' threads share their free memory, and soon give it back. A parent process that
+    # imported Polars passes on Polars' own setting, so this one replaces what is there.
+    os.environ["_RJEM_MALLOC_CONF"] = "narenas:1,dirty_decay_ms:300,muzzy_decay_ms:0"
     # Numba would load SciPy's BLAS, which no kernel uses.
     sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
 
