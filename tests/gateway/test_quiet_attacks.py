@@ -350,3 +350,37 @@ def test_a_session_from_before_the_log_does_not_delay_a_silence(model, planter):
 def test_a_slow_scan_is_one_search_until_it_is_named(model, planter):
     found = closed(model, planter.plant("slow scan", SENSOR, NOW, 0.4))
     assert sorted(one.kind for one in found) == ["new-peer", "scan"]
+
+
+def trained_on(folder, *parts):
+    write_logs(pl.concat(parts).sort("ts"), folder)
+    return hedgerow.train(folder)
+
+
+def outside(seconds, network, service, received=260):
+    camera, server = ("10.20.1.1", CAMERA), (f"198.{network}.100.7", ROUTER[1])
+    return flows(at(seconds), camera, server, service, 400, received)
+
+
+def test_many_peers_on_one_service_do_not_hide_a_scan(tmp_path):
+    model = trained_on(tmp_path, *(outside(n * 120 - DAY, n, "udp/5060") for n in range(200)))
+    probes = pl.concat(outside(n * 600, 201 + n, "udp/5060", 0) for n in range(13))
+    [found] = closed(model, probes.with_columns(coarse_state=pl.lit("unanswered")))
+    assert found.kind == "scan"
+    assert found.reasons[0].endswith("usually at most 0 that do not answer on udp/5060")
+
+
+@pytest.mark.parametrize(("repeats", "incidents"), [(1, 0), (3, 1)])
+def test_a_few_media_streams_show_that_ports_are_random(tmp_path, repeats, incidents):
+    streams = (
+        outside(n * HOUR + repeat - DAY, 51, f"udp/{16_400 + 902 * n}")
+        for n in range(5)
+        for repeat in range(repeats)
+    )
+    assert len(closed(trained_on(tmp_path, *streams), outside(0, 51, "udp/21450"))) == incidents
+
+
+def test_a_conversation_that_opens_with_a_reply_is_the_clients(model, planter):
+    backwards = flows(at(0), ROUTER, host(planter, SENSOR), "udp/63605", 900_000, 900_000, 600)
+    found = closed(model, backwards.with_columns(pl.lit(53.0).alias("id.orig_p")))
+    assert {(one.device_id, *one.services) for one in found} == {(SENSOR, "udp/53")}

@@ -60,7 +60,7 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
     inbound = ~_col("from_local") & _col("to_local") & ~_col("to_group")
 
     def side(outward: str, inward: str) -> pl.Expr:
-        return pl.when("inbound").then(inward).otherwise(outward)
+        return pl.when("turned").then(inward).otherwise(outward)
 
     source, target = (
         _col(name).cast(pl.Int32, strict=False).fill_null(0) for name in ("id.orig_p", "id.resp_p")
@@ -76,6 +76,8 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
     is_first = traffic & _col("since").is_null() & (_col(EARLIER).fill_null(0) == 0)
     failed = _col("coarse_state").str.to_lowercase().ne("answered").fill_null(False)
     is_one_way = _col("to_group") | (is_reply & _col("from_local") & _col("to_local"))
+    # If the client then goes on from the same port, the whole conversation is the wrong way round.
+    is_backwards = is_one_way & (_col("proto") == "udp") & (_col("resp_ip_bytes") > 0)
     is_icmp, nearby = _col("proto") == "icmp", _col("peer_local")
     upkeep = (
         (nearby & (is_icmp | _col("reply") | _col("port").is_in(_UPKEEP_PORTS)))
@@ -85,7 +87,12 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
     )
     return (
         table.lazy()
-        .with_columns(inbound=inbound, reply=is_reply, failed=failed & ~is_one_way)
+        .with_columns(
+            inbound=inbound,
+            turned=inbound | (is_backwards & ~_col("to_group")).fill_null(False),
+            reply=is_reply,
+            failed=failed & ~is_one_way,
+        )
         .with_columns(
             port=pl.when("reply").then(source).otherwise(target),
             peer_local=side("to_local", "from_local"),
@@ -109,7 +116,7 @@ def observe(flows: pl.DataFrame, local: Networks) -> pl.DataFrame:
             device=side("from_address", "to_address"),
             peer=side("to_address", "from_address"),
             network=side("to_network", "from_network"),
-            serves=_col("inbound") ^ _col("reply"),
+            serves=_col("turned") ^ _col("reply"),
             service=_service(_col("port")),
             upkeep=upkeep.fill_null(False),
             sent=side("orig_ip_bytes", "resp_ip_bytes").fill_null(0).clip(0, _MOST_BYTES),

@@ -121,9 +121,12 @@ def _leak() -> Check:
 
 def _scan() -> Check:
     hour, day = (_lasting(f"{scale}_targets", SCAN, "targets", s) for scale, s in SCALES.items())
+    hourly, daily = (_lasting(f"{scale}_probes", SCAN, "targets", s) for scale, s in SCALES.items())
+    probes = (hourly | daily).where(~_col("general"))
     is_unmet = _col("met_unnamed").is_null() & ~_col("shared")
     is_moving_cloud = _col("rotates_outside") & ~_col("peer_local") & ~_col("failed")
-    return (hour | day).where(is_unmet & (skips_look_up | ~is_moving_cloud.fill_null(False)))
+    is_suspect = is_unmet & (skips_look_up | ~is_moving_cloud.fill_null(False))
+    return (hour | day | probes).where(is_suspect)
 
 
 def _attempts(limit: Limit, services: list[str]) -> Check:

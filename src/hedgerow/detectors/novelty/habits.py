@@ -12,6 +12,7 @@ from hedgerow.flows.connections import EPHEMERAL_FROM, NTP
 MAX_PEERS = 512  # of each sort that a habit or a device keeps
 # From this port up, a device that has used so many different ports is taken to use any.
 _ROAMING = {EPHEMERAL_FROM: 3, 1024: 50}
+_ONE_OFF_PORTS = 5  # of UDP that show the same, as media streams often draw from below 32768
 _FAMILY = ["device_id", "serves", "family"]
 _STEADY_OUTSIDE_NETWORKS = 4  # more is a pool
 
@@ -50,17 +51,24 @@ def known_roaming(baseline: Baseline) -> pl.DataFrame:
 
 
 def learn_roaming(seen: pl.DataFrame, prior: Baseline | None) -> pl.DataFrame:
-    """Media streams and peer-to-peer links pick ports at random. A scan's failures do not count."""
+    """Media streams and peer-to-peer links pick ports at random.
+
+    A scan's failures do not count, but a UDP stream may go one way.
+    """
+    port = _col("port")
     ports = (
         seen.lazy()
-        .filter(is_habitual, ~_col("failed") | (_col("port") >= EPHEMERAL_FROM), ~_col("upkeep"))
-        .select("device_id", "serves", "port", family=_col("service").str.head(4))
+        .filter(is_habitual, port >= min(_ROAMING), ~_col("upkeep"))
+        .group_by("device_id", "serves", "port", family=_col("service").str.head(4))
+        .agg(_col("failed").all(), flows=_col("is_first").sum())
         .filter(_col("family").is_in(["tcp/", "udp/"]))
-        .unique()
         .collect()
     )
-    ranges = [
-        pl.when((_col("port") >= lowest).sum() >= enough).then(lowest)
+    is_one_off = (_col("family") == "udp/") & (_col("flows") <= 1)
+    draws_low = (is_one_off.sum() >= _ONE_OFF_PORTS) & (is_one_off & (port < EPHEMERAL_FROM)).any()
+    counts = ~_col("failed") | (port >= EPHEMERAL_FROM)
+    ranges = [pl.when(draws_low).then(min(_ROAMING))] + [
+        pl.when((counts & (port >= lowest)).sum() >= enough).then(lowest)
         for lowest, enough in sorted(_ROAMING.items())
     ]
     found = ports.group_by(_FAMILY).agg(lowest=pl.coalesce(ranges)).drop_nulls()

@@ -30,16 +30,8 @@ _DETAILED = ["dns-tunnel", "new-write", "new-command", "new-topic"]
 # What allow-rules match, and then what the wording needs.
 _OF_ALERTS = ["device_id", "device", "host_name", "inbound", "time", "duration", "is_first"]
 _OF_ALERTS += ["peer", "peer_id", "peer_name", "peer_local", "service", "port"]
-_OF_ALERTS += [
-    "failed",
-    "known",
-    "serves",
-    "interval",
-    "half_hours",
-    "hour_names",
-    "day_names",
-    "name",
-]
+_OF_ALERTS += ["failed", "known", "serves", "interval", "half_hours", "name"]
+_OF_ALERTS += ["hour_names", "day_names", "hour_probes", "day_probes"]
 
 
 @cache

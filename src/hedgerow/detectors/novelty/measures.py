@@ -11,7 +11,8 @@ from hedgerow.flows.connections import NTP
 
 SCALES = {"hour": HOUR, "day": DAY}
 BY_MINUTE = ("flows", "peers", "failures")
-BY_HABIT = ("hour_flows", "hour_answered", "hour_messages", "hour_sent", "day_sent")
+_PROBES = ("hour_probes", "day_probes")
+BY_HABIT = ("hour_flows", "hour_answered", "hour_messages", "hour_sent", "day_sent", *_PROBES)
 BY_DEVICE = ("hour_targets", "day_targets", "hour_characters", "day_characters")
 COMMANDS = ["modbus", "publish", "subscribe"]
 _MIXER = np.int64(0x5851F42D4C957F2D)
@@ -72,14 +73,23 @@ def _by_habit(seen: pl.DataFrame, devices: Ints, windows: Windows) -> list[pl.Da
 def _targets(
     seen: pl.DataFrame, devices: Ints, peers: Ints, windows: Windows
 ) -> list[pl.DataFrame]:
-    """A target is a service at an address that was not found by name. Time servers are pools."""
+    """A target is a service at an address that was not found by name. Time servers are pools.
+
+    Probes are the targets that did not answer. They are counted for each service, so that a
+    device which has many peers on one cannot hide a scan on another.
+    """
     is_target = _col("is_first") & _col("ours") & ~_col("serves") & ~_col("to_group")
     is_target &= _col("peer_name").is_null() & (_col("has_names") | (_col("service") != NTP))
     rows = _counting(seen, is_target & (~is_personal | _col("failed")))
-    items, found = _within(devices * _MIXER + peers, seen["service"]), []
+    failed = rows.with_columns(_col("counts") & seen["failed"])
+    services = _within(devices, seen["service"])
+    items, found = services * _MIXER + peers, []
     for scale, seconds in SCALES.items():
-        is_new = windows.is_new("targets", seconds, rows, items).to_frame(f"{scale}_targets")
-        found.append(windows.sums("scans", seconds, rows, devices, is_new))
+        is_new = windows.is_new("targets", seconds, rows, items)
+        found += [
+            windows.sums("scans", seconds, rows, devices, is_new.to_frame(f"{scale}_targets")),
+            windows.sums("probes", seconds, failed, services, is_new.to_frame(f"{scale}_probes")),
+        ]
     return found
 
 

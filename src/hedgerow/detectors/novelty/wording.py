@@ -44,7 +44,9 @@ def _measured(row: Row, device: str, peer: str) -> str:
             sent = f"{size} over {service} in {window}"
             return f"a leak: {device} sent {sent}, lately to {peer}, {usual} bytes"
         case "scan":
-            return f"a scan: {device} tried {amount} in {window}, {usual}"
+            probes = row["hour_probes" if row["window"] == HOUR else "day_probes"]
+            of_service = f" that do not answer on {service}" * (probes == row["value"])
+            return f"a scan: {device} tried {amount} in {window}, {usual}{of_service}"
         case "flood" | "brute-force":
             had = f"{amount} of {service} in {window}"
             return f"a {kind.replace('-', ' ')}: {device} had {had}, lately {toward}, {usual}"
