@@ -20,7 +20,9 @@ READERS = ("agru", "lstm", "dnn", "cnn", "rnn")
 SIZES = (4_000, 16_000, 64_000, 256_000)
 CLASSES, CPU = 10, torch.device("cpu")
 # One epoch, at the paper's batch size however large the table.
-SETTINGS = CapsuleSettings(epochs=1, most_batches=max(SIZES))
+SETTINGS = CapsuleSettings(
+    columns=20, nodes=60, encoder_layers=4, epochs=1, most_batches=max(SIZES)
+)
 
 
 def peak_mebibytes():

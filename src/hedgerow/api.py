@@ -65,12 +65,15 @@ def train(
     max_fpr: float | None = None,
     local_net: str | Sequence[str] = (),
     quick: bool = False,
+    tune: int = 0,
+    journal: Name | None = None,
     device: str = "auto",
     settings: Mapping[str, object] | None = None,
 ) -> Model:
     """A detector fitted on all of the flows: `layered`, or `novelty` if none is labelled.
 
     `local_net` tells `novelty` which addresses are devices. The default is the private ranges.
+    `tune` is a number of trials. With a `journal` file, an interrupted search resumes.
 
     >>> hedgerow.train("flows.csv", detector="booster", quick=True)
     <Model 'booster' on 10 columns>
@@ -80,14 +83,14 @@ def train(
 
     flows = as_flows(flows)
     require_seed(seed)
-    changes = {"max_fpr": max_fpr, "device": device, **(settings or {})}
+    changes = {"max_fpr": max_fpr, "device": device, "tune": tune, "journal": journal}
     return train_model(
         flows,
         detector,
         policies=as_list(policies),
         local_net=as_list(local_net or None),
         seed=seed,
-        settings=Settings.of(quick=quick, changes=changes),
+        settings=Settings.of(quick=quick, changes={**changes, **(settings or {})}),
     )
 
 
@@ -124,6 +127,7 @@ def audit(
     threshold: float | None = None,
     max_fpr: float | None = None,
     local_net: str | Sequence[str] = (),
+    tune: int = 0,
     scheduler: str | None = None,
     device: str = "auto",
     settings: Mapping[str, object] | None = None,
@@ -147,9 +151,10 @@ def audit(
     from hedgerow.report.folder import Folder
     from hedgerow.report.report import PAGE, RESULTS, Report
 
-    changes = {"max_fpr": max_fpr, "device": device, **(settings or {})}
+    journal = Folder(Path(out)).resume / "tuning.json" if out and not scheduler else None
+    changes = {"max_fpr": max_fpr, "device": device, "tune": tune, "journal": journal}
     request = Request(
-        Settings.of(quick=quick, changes=changes),
+        Settings.of(quick=quick, changes={**changes, **(settings or {})}),
         detectors=[(str(name), given) for name, given in detectors.items()]
         if isinstance(detectors, Mapping)
         else [(None, given) for given in as_list(detectors)],

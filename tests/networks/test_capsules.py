@@ -12,6 +12,7 @@ from hedgerow.detectors.capsules.encoders import sparsity_penalty
 from hedgerow.detectors.capsules.fitting import flow_weights, pretrain
 from hedgerow.detectors.capsules.mapping import FeatureMap, mutual_information
 from hedgerow.detectors.capsules.network import Pipeline
+from hedgerow.detectors.networks import loop
 from hedgerow.detectors.networks.export import export
 from hedgerow.detectors.networks.loop import Examples, seeded
 from hedgerow.detectors.registry import CAPSULE_PIPELINES
@@ -72,19 +73,39 @@ def test_the_penalty_is_the_kl_divergence():
     assert sparsity_penalty(activations, 0.05).item() == pytest.approx(expected, rel=1e-5)
 
 
-def test_pretraining_reconstructs_and_the_penalty_makes_capsules_sparse():
+def test_pretraining_goes_layer_by_layer_and_reconstructs(monkeypatch):
     x = torch.rand(600, 2).repeat(1, 3).numpy()
     examples = Examples.of(x, np.zeros(600), np.ones(600), CPU)
-    settings, activity = CapsuleSettings(pretraining_epochs=10), {}
-    for name in ("cae", "scae"):
-        network = Pipeline(name, "agru", examples.x, 2, settings)
-        pretrain(network, examples, examples, settings)
-        code = network.encode(examples.x).detach()
-        assert (network.encoder.decode(code) - examples.x).square().mean() < x.var() / 10
-        length = code.reshape(600, 2, 10).square().sum(2)
-        activity[name] = (length / (1 + length)).mean().item()
-    assert activity["scae"] == pytest.approx(0.05, abs=0.03)
-    assert activity["cae"] > 0.3
+    settings = CapsuleSettings(pretraining_epochs=8, encoder_layers=2, waves=0)
+    network, moved, train = Pipeline("scae", "agru", examples.x, 2, settings), [], loop.train
+    encoder = network.encoder
+
+    def noting_what_moves(*given):
+        before = [layer.weight.clone() for layer in encoder.layers]
+        train(*given)
+        moved.append(
+            [not old.equal(new.weight) for old, new in zip(before, encoder.layers, strict=True)]
+        )
+
+    monkeypatch.setattr(loop, "train", noting_what_moves)
+    pretrain(network, examples, examples, settings)
+    assert moved == np.eye(3, dtype=bool).tolist()
+    rebuilt = network.encode(examples.x) / encoder.code_scale
+    for mirror in reversed(encoder.mirrors):
+        rebuilt = torch.nn.functional.elu(mirror(rebuilt))
+    assert (rebuilt - examples.x).square().mean() < x.var() / 5
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "is_sparse"),
+    [("scae-agru", 2, True), ("sae-agru", 20, True), ("cae-agru", 2, False)],
+)
+def test_a_sparse_code_is_still_sparse_after_fine_tuning(name, units, is_sparse, trained, farm):
+    code = trained(name).encode(farm, unprotected=True).drop("record").to_numpy()
+    length = np.square(code.reshape(len(code), units, -1)).sum(axis=2)
+    activation = (length / (1 + length)).mean()
+    assert activation == pytest.approx(0.05, abs=0.02) if is_sparse else activation > 0.5
+    assert trained(name).facts().mean_activation == pytest.approx(activation, rel=0.25)
 
 
 @pytest.mark.parametrize("name", PIPELINES)
@@ -136,11 +157,11 @@ def test_selection_keeps_the_telling_columns():
     mapping = FeatureMap.fit(rows_of(columns, kind), kinds, most=2, quantiles=True)
     assert [scale.name for scale in mapping.scales] == ["state", "tail"]
     ranks = columns["tail"].argsort().argsort() / 1999
-    np.testing.assert_allclose(mapping(pl.DataFrame(columns))[:, 1], ranks, atol=0.01)
+    np.testing.assert_allclose(mapping(pl.DataFrame(columns))[:, 1], ranks, atol=0.015)
 
 
 def test_min_max_is_equation_3_and_clips():
-    rows = rows_of({"x": [2.0, 4.0, 12.0]}, [0, 1, 1])
+    rows = rows_of({"x": [2.0, 4.0, 12.0] * 10}, [0, 1, 1] * 10)
     mapping = FeatureMap.fit(rows, {"x": "number"}, most=20, quantiles=False)
     scaled = mapping(pl.DataFrame({"x": [-1e308, 2.0, 7.0, 1e308, None]}))
     np.testing.assert_allclose(scaled[:, 0], [0, 0, 0.5, 1, 0.2])

@@ -70,7 +70,7 @@ def assess(trained):
     split = split_at_random(take_census(fresh, carry={DEVICE: "category"}).rows, 0)
     job = Job(split.training, InputSchema.of(fresh, 0), [], Settings())
     return lambda name, device=DEVICE: assess_privacy(
-        StageInput(trained(name), job, split, QUICK_EFFORT, lambda _: job, device)
+        StageInput(trained(name), job, split, QUICK_EFFORT, lambda _: job, None, device)
     )
 
 

@@ -21,6 +21,7 @@ from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.scorer import Facts, Scorer
 from hedgerow.readers.batch import Batch, Origin
+from hedgerow.sharing.coder import Coder, Preceded
 
 
 def _sources(schema: InputSchema, flows: Flows, name: str) -> dict[str, list[str]]:
@@ -89,6 +90,9 @@ class _OnOtherColumns(Scorer):
             frozenset(source for sources in derived if len(sources) > 1 for source in sources),
             quantities,
         )
+
+    def coder(self) -> Coder | None:
+        return Preceded(self._own, coder) if (coder := self.inner.coder()) else None
 
     def facts(self) -> Facts:
         return self.inner.facts()

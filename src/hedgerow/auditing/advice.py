@@ -8,6 +8,7 @@ from hedgerow.auditing.results import Fitness
 from hedgerow.auditing.stages.attribution import AttributionDetails
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.hardening import HardeningDetails
+from hedgerow.auditing.stages.privacy import PrivacyDetails
 from hedgerow.core.options import option
 from hedgerow.core.quantities import percent, rate
 from hedgerow.flows.roles import TEST_SHARE
@@ -179,6 +180,12 @@ def next_step(figures: DetectorFigures, fitness: Fitness) -> str:
         return "Keep the baseline. The comparison in the report shows where this one is worse."
     if figures.facts.sequential and {one.check for one in fitness.failures} - {"rule"}:
         return MORE_TRAFFIC
+    sent = (code := figures.details(PrivacyDetails)) and code.truth_probability
+    if sent and fails("false alarms") and 1 - sent > false_alarm_limit(figures.results):
+        return (
+            f"Its noise falsifies {percent(1 - sent)} of records. Raise private.epsilon, or use "
+            "its codes only to count classes across farms."
+        )
     if fails("too few flows"):
         return "Label more flows of both kinds, and audit again."
     is_poor = (fails("false alarms") and not _ranks_well(figures)) or (

@@ -156,6 +156,10 @@ def _candidates(flows: Flows, request: Request, notes: list[str]) -> list[Candid
             f"A saved novelty model keeps its own threshold and network; leave out "
             f"{option('max_fpr')} and {option('local_net')}, or train it again with them."
         )
+    if request.settings.tune and not any(one.built_in and not one.sequential for one in candidates):
+        raise InputError(
+            f"{option('tune')} is for the built-in supervised detectors; leave it out."
+        )
     if request.baseline is None:
         return candidates
     return _with_baseline(candidates, request.baseline, flows)

@@ -1,7 +1,8 @@
 """One seed of an audit: its split, and the steps that each detector is taken through."""
 
 from dataclasses import dataclass
-from functools import partial
+
+import numpy as np
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.auditing.findings import Details, Findings
@@ -12,6 +13,7 @@ from hedgerow.detectors.false_alarms import fit_within_max_fpr
 from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.model.contract import Model
+from hedgerow.model.noise import as_deployed
 from hedgerow.threat.binding import bind_policies
 
 FIT = "fit"
@@ -74,9 +76,13 @@ class Trial:
         )
 
     def assess(self, candidate: Candidate, model: Model, stage: str) -> Findings | None:
-        plan = self.plan
+        plan, rng = self.plan, np.random.default_rng([self.seed, *stage.encode()])
+
+        def shown(one: Model) -> Model:
+            return one if STAGES[stage].noiseless else as_deployed(one, rng)
+
         case = StageInput(
-            model=model,
+            model=shown(model),
             job=self.job,
             split=self.split,
             effort=plan.effort,
@@ -87,7 +93,9 @@ class Trial:
             hardened=candidate.hardened,
             later=(plan.rows, plan.later) if plan.later else None,
             is_paired=plan.baseline is not None,
-            refit=None if candidate.already_fitted else partial(self._build, candidate),
+            refit=None
+            if candidate.already_fitted
+            else lambda job: shown(self._build(candidate, job)),
             job_on=self._job_on,
         )
         return STAGES[stage].assess(case)

@@ -27,6 +27,7 @@ for command in (audit.demo, inspect.inspect, audit.audit, train.train, score.sco
 app.command()(audit.export)
 app.command()(encode.encode)
 app.command()(encode.trace)
+app.command()(encode.count)
 app.command()(watch.watch)
 for command in (operate.serve, operate.devices, operate.incidents, operate.allow):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""hedgerow encode, and hedgerow trace"""
+"""hedgerow encode, hedgerow trace, and hedgerow count"""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,7 +29,16 @@ def encode(
         ),
     ] = None,
     epsilon: Annotated[
-        float | None, Option(metavar="X", help="Use this epsilon if it is below the model's.")
+        float | None,
+        Option(
+            metavar="X", help="The highest epsilon to send at. Default: refuse a model above 8."
+        ),
+    ] = None,
+    max_symbols: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="The largest codebook to accept. Default: one symbol for each class."
+        ),
     ] = None,
     unprotected: Annotated[
         bool, Option("--unprotected", help="Allow a code from which the flows can be rebuilt.")
@@ -38,13 +47,13 @@ def encode(
     """Turn flows into codes to share in their place: one row out for each row in."""
     from hedgerow.api import load
     from hedgerow.flows.writing import write_frames
+    from hedgerow.sharing.encoding import Consent
 
     detector, source = load(model), reading.read(flows)
     # Beside the model and not the codes, so that it is not sent along with them.
     record_map = record_map or model.with_name(f"{model.name}.map")
-    codes = detector.encode_batches(
-        source, record_map=record_map, epsilon=epsilon, unprotected=unprotected
-    )
+    consent = Consent(epsilon, max_symbols, unprotected)
+    codes = detector.encode_batches(source, record_map=record_map, consent=consent)
     inputs = [model, record_map, *source.table.paths]
     rows = write_frames(codes, out, "encode", inputs, repeatable=False)
     log.info(f"Wrote {rows:,} codes. Keep {record_map} on the farm: it maps them back to flows.")
@@ -62,3 +71,28 @@ def trace(
 
     source = read_flows(scores)
     write_frames(trace_alerts(source, record_map), out, "trace", [record_map, *source.table.paths])
+
+
+def count(
+    model: options.ModelPath,
+    codes: Annotated[list[str], Argument(metavar="CODES...", help="What the farms encoded.")],
+    before: Annotated[
+        list[str] | None,
+        Option(metavar="CODES", help="An earlier period's codes, to find what rose. Repeatable."),
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Estimate how many flows of each class lie behind many farms' codes."""
+    from hedgerow.api import load, read_flows
+    from hedgerow.core.quantities import percent
+    from hedgerow.flows.writing import write_frames
+
+    now, earlier = read_flows(codes), read_flows(before) if before else None
+    table = load(model).count(now, before=earlier)
+    inputs = [model, *now.table.paths, *(earlier.table.paths if earlier is not None else ())]
+    write_frames([table], out, "count", inputs)
+    for one in table.filter("risen").iter_rows(named=True) if before else ():
+        log.info(
+            f"{one['class']} has risen from about {percent(max(one['share_before'], 0))} of flows "
+            f"to {percent(min(one['share'], 1))}."
+        )

@@ -32,6 +32,9 @@ MaxFpr = Annotated[
     float | None,
     Option(metavar="X", help="Keep false alarms within this rate, with 95% confidence."),
 ]
+Tune = Annotated[
+    int, Option(metavar="TRIALS", help="Choose settings by this many trials, on the training rows.")
+]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where networks are trained.")]
 Changes = Annotated[
     list[str] | None,

@@ -33,6 +33,7 @@ def train(
     max_fpr: options.MaxFpr = None,
     local_net: options.LocalNets = None,
     quick: Annotated[bool, Option("--quick", help="Smaller training budgets.")] = False,
+    tune: options.Tune = 0,
     device: options.Device = "auto",
     changes: options.Changes = None,
 ) -> None:
@@ -50,6 +51,7 @@ def train(
             or max_fpr is not None
             or local_net
             or changes
+            or tune
         ):
             raise InputError("--update keeps the model's own detector and settings.")
         operate.update_model(update, reading.read(flows), state, out)
@@ -66,6 +68,8 @@ def train(
         max_fpr=max_fpr,
         local_net=local_net or (),
         quick=quick,
+        tune=tune,
+        journal=out.with_name(f"{out.name}.tuning"),
         device=device,
         settings=options.parse_changes(changes),
     )

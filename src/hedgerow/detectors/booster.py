@@ -1,5 +1,6 @@
 """`booster`: LightGBM on the flow columns. It also predicts classes for other detectors."""
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from hedgerow.flows.roles import stratified_sample
 from hedgerow.flows.rows import Rows
 from hedgerow.model.class_predictor import ClassPredictor
 from hedgerow.model.tree_scorer import TreeScorer
-from hedgerow.trees import Forest
+from hedgerow.trees import Binned, Forest, bin_columns
 
 if TYPE_CHECKING:
     import lightgbm
@@ -22,6 +23,17 @@ if TYPE_CHECKING:
 _MAX_PREDICTOR_CELLS = 1_000_000  # rows times classes
 _PATIENCE = 50
 _WIDE = 20  # from this many columns, each tree sees only some of them
+
+
+def _on_values(model: str, binned: Binned) -> str:
+    """LightGBM's text for trees that split on bin numbers, with the bins' edges in their place."""
+
+    def with_edges(found: re.Match[str]) -> str:
+        columns, bins = (np.array(found[one].split(), float).astype(int) for one in (2, 3))
+        return f"{found[1]}threshold={' '.join(map(repr, binned.edges[columns, bins].tolist()))}"
+
+    model = re.sub(r"(split_feature=(.*)\nsplit_gain=.*\n)threshold=(.*)", with_edges, model)
+    return re.sub(r"tree_sizes=.*\n", "", model)  # in characters, and optional
 
 
 def boost(
@@ -33,40 +45,48 @@ def boost(
     classes: bool = False,
     **more: Any,
 ) -> "lightgbm.Booster":
-    """Stops early on the selection rows. The result is the same at any thread count."""
+    """Stops early on the selection rows. The result is the same at any thread count.
+
+    LightGBM would split midway between two training values, so it is given only coarse bins.
+    """
     import lightgbm
 
-    settings = job.settings.booster
+    settings, binned = job.settings.booster, bin_columns(encoder(fit.frame))
     parameters = {
         "objective": "multiclass" if classes else "binary",
         "num_class": len(fit.classes.names) if classes else 1,
         "num_leaves": settings.leaves,
         "learning_rate": settings.learning_rate,
-        "min_data_in_leaf": min(20, max(1, len(fit) // 50)),
+        "min_data_in_leaf": min(settings.leaf_rows, max(1, len(fit) // 50)),
         "min_data_in_bin": 1,
+        "max_bin": 256,
         "feature_pre_filter": False,
-        "feature_fraction": 0.6 if encoder(fit.frame[:1]).shape[1] >= _WIDE else 1.0,
-        "lambda_l2": 1.0,
+        "feature_fraction": settings.column_share or (0.6 if len(binned.edges) >= _WIDE else 1.0),
+        "lambda_l2": settings.l2,
         "seed": job.seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": thread_count(),
         "verbosity": -1,
     }
+    held = job.roles.selection
     train, validation = (
         lightgbm.Dataset(
-            encoder(rows.frame), rows.class_index if classes else rows.attack, weight=rows.weight
+            bins.astype(np.float32),
+            rows.class_index if classes else rows.attack,
+            weight=rows.weight,
         )
-        for rows in (fit, job.roles.selection)
+        for rows, bins in ((fit, binned.codes), (held, binned.apply(encoder(held.frame))))
     )
     patience = _PATIENCE // 5 if classes else _PATIENCE
     stop = lightgbm.early_stopping(patience, verbose=False, min_delta=1e-6)
-    return lightgbm.train(parameters | more, train, rounds, [validation], callbacks=[stop])
+    booster = lightgbm.train(parameters | more, train, rounds, [validation], callbacks=[stop])
+    return lightgbm.Booster(model_str=_on_values(booster.model_to_string(), binned))
 
 
 def fit_booster(job: Job) -> TreeScorer:
     fit = job.roles.fit
-    encoder = Encoder.for_trees(fit.frame, job.columns)
+    encoder = Encoder.for_trees(fit.frame, job.columns).coarsened(fit.frame)
     booster = boost(job, encoder, fit, rounds=job.settings.booster.trees)
     return TreeScorer(encoder, Forest.from_lightgbm(booster))
 
@@ -75,7 +95,7 @@ def fit_class_predictor(job: Job) -> ClassPredictor:
     classes = len(job.roles.fit.classes.names)
     rng = np.random.default_rng(job.seed)
     fit = stratified_sample(job.roles.fit, _MAX_PREDICTOR_CELLS // classes, rng)
-    encoder = Encoder.for_trees(fit.frame, job.columns)
+    encoder = Encoder.for_trees(fit.frame, job.columns).coarsened(fit.frame)
     booster = boost(
         job,
         encoder,

@@ -9,12 +9,15 @@ import numpy as np
 from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
+from hedgerow.core.quantities import percent
 from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import TrainingRoles, folds_of
 from hedgerow.flows.rows import Rows
 from hedgerow.model.contract import Model
 from hedgerow.model.head import Head
+from hedgerow.model.noise import mechanism_of
 from hedgerow.model.thresholds import allowed_false_alarms, lowest_rate, threshold_passing
+from hedgerow.sharing.randomised_response import RandomisedResponse
 
 _FOLDS = 3
 _SMALLEST_THRESHOLD = 1e-300
@@ -40,6 +43,21 @@ def require_resolvable(job: Job, heads: int = 1) -> None:
             f"to set the threshold on, the lowest rate that can be kept with 95% confidence is "
             f"{shown}. Ask for that, or give more benign flows."
         )
+
+
+def why_too_noisy(job: Job, mechanism: RandomisedResponse | None = None) -> str | None:
+    """Of a private model: this one's `mechanism`, or that which the job would give."""
+    if (max_fpr := job.settings.max_fpr) is None:
+        return None
+    private, classes = job.settings.private, len(job.roles.fit.classes.names)
+    mechanism = mechanism or RandomisedResponse(classes + private.spare_symbols, private.epsilon)
+    if mechanism.rate_before_noise(max_fpr) >= lowest_rate(len(_benign(job.roles))):
+        return None
+    return (
+        f"at epsilon {mechanism.epsilon:g} its noise alone may flag "
+        f"{percent(1 - mechanism.truth_probability)} of benign flows, which leaves no room "
+        f"within {option('max_fpr')}"
+    )
 
 
 def _fold_jobs(job: Job) -> list[tuple[Job, Ints]]:
@@ -102,6 +120,10 @@ def fit_within_max_fpr(build: Callable[[Job], Model], job: Job, *, learns: bool 
     if max_fpr is None or model.is_sequential:
         return model
     require_resolvable(job, len(model.heads))
+    if mechanism := mechanism_of(model):
+        if why := why_too_noisy(job, mechanism):
+            raise InputError(f"This private model cannot keep that rate: {why}.")
+        max_fpr = mechanism.rate_before_noise(max_fpr)
     benign = _benign(job.roles)
     own = _scores(model, benign)
     new = _as_if_new(build, job, benign, own) if learns else own

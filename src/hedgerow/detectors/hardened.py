@@ -45,7 +45,7 @@ def hardened_inputs(job: Job) -> _Inputs:
     left_out = _unreliable(Layout.of(job.columns, job.schema.profile))
     dropped, constrained = columns_to_change(job)
     usable = {name: kind for name, kind in job.columns.items() if name not in dropped}
-    encoder = Encoder.for_trees(frame, usable, lowest=set(constrained))
+    encoder = Encoder.for_trees(frame, usable, lowest=set(constrained)).coarsened(frame)
     derived = {
         one: trend
         for policy in policies

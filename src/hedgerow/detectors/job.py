@@ -52,7 +52,13 @@ class Job:
     # A job whose training rows are all training rows here too, for `costly` parts.
     earlier: "Job | None" = None
     predicts_classes: bool = True  # off for refits that are only asked for their alerts
+    # With tuning, the job that this one was copied from by `replace`, or else itself.
+    origin: "Job | None" = field(default=None, repr=False, compare=False)
     _parts: _SharedParts = field(default_factory=_SharedParts, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.settings.tune:
+            self.origin = self.origin or self
 
     @property
     def columns(self) -> dict[str, Kind]:

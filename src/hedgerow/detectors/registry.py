@@ -31,8 +31,10 @@ class Layer:
 
     fit: Callable[["Job"], "Scorer"]
     paper_rows: bool = False  # calibrated as the stress-testing paper does: distinct, unweighted
+    shifts: bool = True  # off where a shift would set the alerts against its own choice of class
     proved: bool = False
     obstacle: Callable[["Job"], str | None] | None = None  # why it cannot be fitted, if it cannot
+    tuned_as: str | None = None  # the detector whose search chooses its settings
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Detector:
 
 
 def _stress_tested(function: str, about: str, fit_cost: float = 4.0) -> Detector:
-    layer = Layer(lazy(f"cnn.fitting:{function}"), paper_rows=True)
+    layer = Layer(lazy(f"cnn.fitting:{function}"), paper_rows=True, tuned_as="cnn")
     return Detector(
         about, (layer,), neural=True, audited_by_default=True, fit_cost=fit_cost, ablation=True
     )
@@ -88,13 +90,18 @@ CAPSULE_PIPELINES = {
 
 def _pipeline(name: str, by_default: bool = False) -> Detector:
     encoder, classifier, about = CAPSULE_PIPELINES[name]
-    layer = Layer(lazy("capsules.fitting:fit_pipeline", encoder, classifier))
+    layer = Layer(
+        lazy("capsules.fitting:fit_pipeline", encoder, classifier), shifts=False, tuned_as=name
+    )
     return Detector(about, (layer,), neural=True, audited_by_default=by_default)
 
 
-_BOOSTER = Layer(lazy("booster:fit_booster"))
+_BOOSTER = Layer(lazy("booster:fit_booster"), tuned_as="booster")
 _HARDENED = Layer(
-    lazy("hardened:fit_hardened"), proved=True, obstacle=lazy("hardened:why_not_hardened")
+    lazy("hardened:fit_hardened"),
+    proved=True,
+    obstacle=lazy("hardened:why_not_hardened"),
+    tuned_as="hardened",
 )
 
 DETECTORS: dict[str, Detector] = {
@@ -105,7 +112,7 @@ DETECTORS: dict[str, Detector] = {
     "cnn": _stress_tested("fit_cnn", "The CNN alone"),
     "forest": Detector(
         "A random forest on the flow columns",
-        (Layer(lazy("forest:fit_forest"), paper_rows=True),),
+        (Layer(lazy("forest:fit_forest"), paper_rows=True, tuned_as="forest"),),
         audited_by_default=True,
         ablation=True,
     ),
@@ -125,7 +132,13 @@ DETECTORS: dict[str, Detector] = {
     "scae-agru": _pipeline("scae-agru", by_default=True),
     "private": Detector(
         "scae-agru with a code that carries the class and little else",
-        (Layer(lazy("capsules.fitting:fit_private")),),
+        (
+            Layer(
+                lazy("capsules.fitting:fit_private"),
+                obstacle=lazy("false_alarms:why_too_noisy"),
+                tuned_as="scae-agru",
+            ),
+        ),
         neural=True,
         audited_by_default=True,
     ),

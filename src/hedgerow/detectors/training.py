@@ -1,7 +1,10 @@
 """From flows to a deployable model: fit each layer, calibrate it, and add a class predictor."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
@@ -17,6 +20,7 @@ from hedgerow.detectors.registry import (
     find_detector,
 )
 from hedgerow.detectors.settings import Settings
+from hedgerow.detectors.tuning.jobs import choices, tuned_job
 from hedgerow.explain.benign_summary import BenignSummary
 from hedgerow.flows.census import take_census
 from hedgerow.flows.dataset import Flows
@@ -26,6 +30,7 @@ from hedgerow.flows.roles import TrainingRoles, training_roles
 from hedgerow.model.contract import Model
 from hedgerow.model.flow_model import FlowModel
 from hedgerow.model.head import Head
+from hedgerow.model.noise import as_deployed
 from hedgerow.model.schema import InputSchema
 from hedgerow.model.thresholds import calibrated, cap_added_false_alarms
 from hedgerow.threat.binding import PolicyName, bind_policies, choose_policies
@@ -39,17 +44,24 @@ def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
     adds_predictor = needs_predictor and job.predicts_classes and scorer.stored_as
     return FlowModel(
         name=name,
-        input_schema=job.schema.summarising(fit.frame),
+        input_schema=job.schema.summarising(fit.frame, fit.count),
         layers=tuple(heads),
         class_names=fit.classes.names,
         benign_classes=fit.classes.benign,
         class_predictor=job.once("classes", fit_class_predictor) if adds_predictor else None,
-        benign_summary=BenignSummary.of(fit.frame.filter(~fit.attack), job.columns, scorer.margin),
+        benign_summary=BenignSummary.of(
+            fit.frame.filter(~fit.attack), job.columns, scorer.margin, coarse=bool(scorer.stored_as)
+        ),
     )
 
 
 def _fit_head(layer: Layer, job: Job) -> Head:
-    head = calibrated(job.roles, layer.fit(job), paper_rows=layer.paper_rows)
+    head = calibrated(
+        job.roles,
+        layer.fit(tuned_job(layer, job)),
+        paper_rows=layer.paper_rows,
+        shifts=layer.shifts,
+    )
     return with_proof(head, job.policies) if layer.proved else head
 
 
@@ -58,13 +70,16 @@ def fit_model(name: str, job: Job) -> Model:
     detector = find_detector(name)
     if detector.fit_model:
         return detector.fit_model(job)
-    if not Encoder.as_in_paper(job.roles.fit.frame, job.columns, scaled=False).sources:
+    frame = job.roles.fit.frame
+    if not Encoder.as_in_paper(frame, job.columns, scaled=False).coarsened(frame).sources:
         raise InputError("No feature varies among the training rows, so there is nothing to learn.")
     if why := detector.obstacle(job):
         raise InputError(f"There is no {name} detector for this table: {why}.")
     first, *later = (job.once(layer, partial(_fit_head, layer)) for layer in detector.layers)
     capped = (cap_added_false_alarms(job.roles, first, head) for head in later)
-    return assemble(name, job, [first, *capped])
+    model = assemble(name, job, [first, *capped])
+    tuned = choices(detector.layers, job)
+    return replace(model, input_schema=model.schema.model_copy(update={"tuned": tuned}))
 
 
 def labelled_job(
@@ -106,6 +121,8 @@ def train_model(
     if detector.sequential:
         if policies:
             raise InputError(f"{name} has no policies; leave out {option('policies')}.")
+        if settings.tune:
+            raise InputError(f"{name} has no settings to tune; leave out {option('tune')}.")
         schema = InputSchema.of_history(flows, seed)
         job = Job(sequence_roles(read_history(flows)), schema, [], settings, local_net)
     else:
@@ -121,5 +138,5 @@ def train_model(
     if not detector.sequential:
         require_resolvable(job, len(find_detector(name).layers))
     model = fit_within_max_fpr(partial(fit_model, name), job)
-    model.review(job.roles)
+    as_deployed(model, np.random.default_rng(seed)).review(job.roles)
     return model

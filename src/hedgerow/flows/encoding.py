@@ -1,5 +1,6 @@
 """Flow columns to a matrix, with everything fitted on training rows."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.coarse import coarse_quantile, fewest_flows
 from hedgerow.core.validation import Positive, StrictModel
 from hedgerow.flows.guess import MAX_CATEGORIES
 from hedgerow.flows.quantities import Quantity
@@ -24,6 +26,16 @@ class NumberCode(StrictModel):
     fill: float
     centre: float = 0.0
     scale: Positive = 1.0
+
+    def coarsened(self, known: Floats) -> Self:
+        if self.fill >= (lowest := known.min()):
+            fill = coarse_quantile(known, 0.5)
+        else:  # still below every value, but by a power of ten
+            fill = -(10.0 ** min(math.ceil(math.log10(1 - 2 * min(lowest, 0))), 308))
+        # A mean and a deviation in full would give away a flow that outweighs all the others.
+        digits = 1 - math.floor(math.log10(self.scale))
+        centre, scale = round(self.centre, digits), round(self.scale, digits)
+        return self.model_copy(update={"fill": fill, "centre": centre, "scale": scale})
 
 
 class CategoryCode(StrictModel):
@@ -45,6 +57,11 @@ def commonest_values(text: pl.Series, fewest: int = 1, most: int = MAX_CATEGORIE
         ["count", "value"], descending=[True, False]
     )
     return ranked["value"].head(most).to_list()
+
+
+def shared_values(text: pl.Series) -> list[str]:
+    """The values that enough flows have for a model file to name them, commonest first."""
+    return commonest_values(text, fewest_flows(len(text)))
 
 
 def _varies(values: pl.Series) -> bool:
@@ -97,6 +114,16 @@ class Encoder(StrictModel):
             apart = frame[name].has_nulls() or name in lowest
             numbers.append(NumberCode(name=name, fill=below if apart else np.median(known)))
         return cls(numbers=numbers, categories=categories)
+
+    def coarsened(self, frame: pl.DataFrame) -> Self:
+        """With nothing left in it that singles out one of the flows that it was fitted on."""
+        numbers = [one.coarsened(frame[one.name].drop_nulls().to_numpy()) for one in self.numbers]
+        categories = [
+            CategoryCode(name=one.name, values=sorted(values), fill=one.fill and values[0])
+            for one in self.categories
+            if (values := shared_values(frame[one.name]))
+        ]
+        return type(self)(numbers=numbers, categories=categories)
 
     @cached_property
     def sources(self) -> tuple[str, ...]:

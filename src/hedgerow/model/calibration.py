@@ -23,19 +23,24 @@ class Sigmoid(StrictModel):
         return sigmoid(self.slope * margin + self.intercept)
 
     @classmethod
-    def fit(cls, margin: Floats, attack: Bools, weight: Floats) -> Self:
-        """Platt's method, whose softened targets keep the slope finite on separable rows."""
+    def fit(cls, margin: Floats, attack: Bools, weight: Floats, *, shifts: bool = True) -> Self:
+        """Platt's method, whose softened targets keep the slope finite on separable rows.
+
+        Unless it `shifts`, this is temperature scaling: a margin of 0 keeps the score of one half.
+        """
         from sklearn.linear_model import LogisticRegression
 
         attacks, benign = weight[attack].sum(), weight[~attack].sum()
         target = np.where(attack, (attacks + 1) / (attacks + 2), 1 / (benign + 2))
-        centre, spread = margin.mean(), margin.std() if np.ptp(margin) > 1e-9 else 1.0
-        regression = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
+        centre, spread = margin.mean() * shifts, margin.std() if np.ptp(margin) > 1e-9 else 1.0
+        regression = LogisticRegression(
+            solver="newton-cholesky", tol=1e-8, fit_intercept=shifts
+        ).fit(
             np.tile((margin - centre) / spread, 2)[:, None],
             np.repeat([1, 0], len(margin)),
             sample_weight=_UNPENALISED * np.concatenate([weight * target, weight * (1 - target)]),
         )
-        slope, level = regression.coef_.item(), regression.intercept_.item()
+        slope, level = regression.coef_.item(), np.sum(regression.intercept_).item()
         if slope < _FLATTEST:
             slope, level = _FLATTEST, float(np.log((attacks + 1) / (benign + 1)))
         return cls(slope=slope / spread, intercept=level - slope * centre / spread)

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from hedgerow.core.coarse import coarse_quantile
 from hedgerow.core.validation import StrictModel
-from hedgerow.flows.encoding import commonest_values
+from hedgerow.flows.encoding import shared_values
 from hedgerow.flows.protocols import names_protocol
 
 _SAMPLE_ROWS = 200_000
@@ -21,25 +22,32 @@ def _rounded(value: float) -> float:
 class ColumnSummary(StrictModel):
     gaps: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of rows with no value
     values: list[str] = []  # a category's, folded
-    span: tuple[float, float] | None = None  # a number's lowest and highest
+    span: tuple[float, float] | None = None  # about a number's lowest and highest
     near: tuple[float, float] | None = None  # the sizes, zero apart, that are not far from these
 
     @classmethod
-    def of(cls, values: pl.Series) -> Self | None:
-        """None for a column that never varies, as no model can lean on it."""
+    def of(cls, values: pl.Series, repeated: pl.Series) -> Self | None:
+        """None for a column that never varies, as no model can lean on it.
+
+        `repeated` holds the values of flows that each occurred many times, as in a flood.
+        """
         gaps = float(np.ceil(100 * values.null_count() / max(len(values), 1)) / 100)
         values = values.gather_every(1 + len(values) // _SAMPLE_ROWS)
         if values.n_unique() < 2:
             return None
         if values.dtype == pl.String:
-            return cls(gaps=gaps, values=sorted(commonest_values(values, fewest=2)))
+            return cls(gaps=gaps, values=sorted(shared_values(values)))
         known = values.drop_nulls().to_numpy()
-        span, sizes = (_rounded(known.min()), _rounded(known.max())), np.abs(known[known != 0])
+        span = coarse_quantile(known, 0), coarse_quantile(known, 1)
+        sizes = np.abs(known[known != 0])
         if not len(sizes):
             return cls(gaps=gaps, span=span)
-        # One outlier should not widen the range much, yet nothing that was seen is far.
-        low, high = map(float, np.quantile(sizes, [0.001, 0.999], method="nearest"))
-        near = min(low / _FAR, float(sizes.min()) / 2), max(high * _FAR, float(sizes.max()) * 2)
+        # A thin tail should not widen the range much, yet nothing that many flows had is far.
+        least, low, high, most = (coarse_quantile(sizes, one) for one in (0, 0.001, 0.999, 1))
+        if len(floods := np.log10(repeated.filter(repeated != 0).abs().to_numpy())):
+            least = min(least, 10 ** float(np.floor(floods.min())))
+            most = max(most, 10 ** float(min(np.ceil(floods.max()), 300)))
+        near = min(low / _FAR, least / 2), max(high * _FAR, most * 2)
         return cls(gaps=gaps, span=span, near=(_rounded(near[0]), _rounded(near[1])))
 
     def is_far(self, values: pl.Series) -> pl.Series:

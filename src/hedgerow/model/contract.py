@@ -32,7 +32,8 @@ from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
 from hedgerow.sharing.coder import Coder
 from hedgerow.sharing.codes import RECORD, holds_codes, read_codes
-from hedgerow.sharing.encoding import encode_batches
+from hedgerow.sharing.counting import count_classes
+from hedgerow.sharing.encoding import Consent, encode_batches
 
 
 class State(ABC):
@@ -250,7 +251,7 @@ class Model(Stored, ABC, Generic[OwnState]):
         return as_shap(explained, pl.concat(typed for _, typed in self.read_batches(flows)))
 
     def encode_batches(
-        self, flows: Flows, *, record_map: Path | None, epsilon: float | None, unprotected: bool
+        self, flows: Flows, *, record_map: Path | None, consent: Consent
     ) -> Iterator[pl.DataFrame]:
         """The rows of `encode`, a batch at a time."""
         if (coder := self.coder()) is None:
@@ -264,9 +265,9 @@ class Model(Stored, ABC, Generic[OwnState]):
             self.read_batches(flows),
             self.schema.identifiers(flows),
             detector=self.detector,
+            classes=len(self.classes.names),
             record_map=record_map,
-            epsilon=epsilon,
-            unprotected=unprotected,
+            consent=consent,
         )
 
     def encode(
@@ -275,6 +276,7 @@ class Model(Stored, ABC, Generic[OwnState]):
         *,
         record_map: str | os.PathLike[str] | None = None,
         epsilon: float | None = None,
+        max_symbols: int | None = None,
         unprotected: bool = False,
     ) -> pl.DataFrame:
         """A random `record` id and the code, for each row in order. `score` takes the result.
@@ -286,11 +288,23 @@ class Model(Stored, ABC, Generic[OwnState]):
         ['score', 'alert', 'class', 'record']
         """
         path = Path(record_map) if record_map else None
-        return pl.concat(
-            self.encode_batches(
-                as_flows(flows), record_map=path, epsilon=epsilon, unprotected=unprotected
-            )
-        )
+        consent = Consent(epsilon, max_symbols, unprotected)
+        return pl.concat(self.encode_batches(as_flows(flows), record_map=path, consent=consent))
+
+    def count(self, codes: Any, *, before: Any = None) -> pl.DataFrame:
+        """How many `flows` of each `class` lie behind these codes, from `low` to `high` at 95%.
+
+        Given the codes of an earlier period as `before`, it says which shares have `risen`.
+
+        >>> model = hedgerow.load("private.hedge")
+        >>> round(model.count(model.encode("flows.csv", epsilon=1))["flows"].sum())
+        3000
+        """
+        if not ((coder := self.coder()) and coder.mechanism):
+            raise InputError(f"Counting needs a model trained as private, not {self.detector}.")
+        class_of = self.judge_codes(np.arange(coder.mechanism.symbols)[:, None]).class_index
+        earlier = None if before is None else as_flows(before)
+        return count_classes(coder, class_of, self.classes.names, as_flows(codes), earlier)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an earlier model, and no other file.

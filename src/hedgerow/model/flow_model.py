@@ -152,6 +152,9 @@ class FlowModel(Model[NoState]):
 
     def facts(self) -> Facts:
         first, *others = (head.scorer.facts() for head in self.heads)
+        if tuned := self.schema.tuned:
+            notes = [*(first.notes or ()), *(one.describe(name) for name, one in tuned.items())]
+            first = first.updated(tuned=tuned, notes=notes)
         if first.forest_bytes is None:
             return first
         return first.updated(forest_bytes=sum(one.forest_bytes or 0 for one in (first, *others)))

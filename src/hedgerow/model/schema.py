@@ -7,6 +7,8 @@ from typing import Annotated, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from hedgerow.core.arrays import Ints
+from hedgerow.core.coarse import FEWEST_FLOWS
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.core.validation import StrictModel
@@ -19,6 +21,7 @@ from hedgerow.flows.profile import PolicySpec, Profile
 from hedgerow.flows.protocols import as_numbers, names_protocol, spelt_like
 from hedgerow.flows.values import Kind, typed
 from hedgerow.model.columns import ColumnSummary
+from hedgerow.model.scorer import Tuned
 from hedgerow.readers.batch import Batch
 
 _FEWEST_ANSWERED = 20
@@ -42,6 +45,7 @@ class InputSchema(StrictModel):
     source: str  # the format of the training flows: table, zeek, suricata or packets
     seed: int
     summaries: dict[str, ColumnSummary] = {}  # of the columns that varied in training
+    tuned: dict[str, Tuned] = {}
 
     @model_validator(mode="after")
     def _summarises_its_columns(self) -> Self:
@@ -76,9 +80,10 @@ class InputSchema(StrictModel):
     def with_columns(self, columns: Mapping[str, Kind]) -> Self:
         return self.model_copy(update={"columns": dict(columns), "summaries": {}})
 
-    def summarising(self, flows: pl.DataFrame) -> Self:
+    def summarising(self, flows: pl.DataFrame, count: Ints | None = None) -> Self:
         """With a summary of each of its columns that these training flows have."""
-        found = {name: ColumnSummary.of(flows[name]) for name in self.columns if name in flows}
+        repeated = flows.clear() if count is None else flows.filter(count >= FEWEST_FLOWS)
+        found = {n: ColumnSummary.of(flows[n], repeated[n]) for n in self.columns if n in flows}
         return self.model_copy(update={"summaries": {n: one for n, one in found.items() if one}})
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
-from hedgerow.core.validation import SparseModel
+from hedgerow.core.validation import SparseModel, StrictModel
 from hedgerow.flows.encoding import TreeView
 from hedgerow.model.manifest import Stored
 from hedgerow.sharing.coder import Coder
@@ -18,6 +18,24 @@ from hedgerow.trees import Forest
 def sigmoid(margin: Floats) -> Floats:
     """Never decreasing, in floating point too, which proofs rely on."""
     return 1 / (1 + np.exp(-np.clip(margin, -700, 700)))
+
+
+class Tuned(StrictModel):
+    """What one search chose. Losses are Brier scores on the selection rows."""
+
+    trials: int
+    pruned: int
+    settings: dict[str, int | float]  # empty if no trial beat the untuned settings
+    loss: float
+    untuned_loss: float
+
+    def describe(self, name: str) -> str:
+        start = f"Tuning {name} ({self.trials} trials, {self.pruned} pruned)"
+        if not self.settings:
+            return f"{start} found nothing better than its settings."
+        chosen = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        fall = f"from {self.untuned_loss:.3g} to {self.loss:.3g}"
+        return f"{start} chose {chosen}. The loss fell {fall}."
 
 
 class Facts(SparseModel):
@@ -30,6 +48,8 @@ class Facts(SparseModel):
     selected_columns: list[str] | None = None
     selected_latents: int | None = None
     forest_bytes: int | None = None
+    mean_activation: float | None = None  # of an auto-encoder's code, after fine-tuning
+    tuned: dict[str, Tuned] | None = None  # by the detector that was searched
     notes: list[str] | None = None
 
     def updated(self, **changes: object) -> "Facts":

@@ -45,24 +45,16 @@ def steady_threshold(scores: Floats, attack: Bools, weight: Floats) -> float:
     return top / 2 if f1(top / 2) >= top - chance else best
 
 
-def threshold_within(benign_scores: Floats, rows: Floats | Ints, max_fpr: float) -> float:
-    """The lowest threshold at which a new benign row is expected to alert at most that often.
-
-    Conformal correction: with k of n rows above it, the rate counts as (k + 1) / (n + 1).
-    """
-    order = np.argsort(-benign_scores, kind="stable")
-    allowed = (rows[order].cumsum() + 1) / (rows.sum() + 1) <= max_fpr
-    return float(np.nextafter(benign_scores[order[min(allowed.sum(), len(order) - 1)]], 2))
-
-
-def calibrated(roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False) -> Head:
+def calibrated(
+    roles: TrainingRoles, scorer: Scorer, *, paper_rows: bool = False, shifts: bool = True
+) -> Head:
     """The scorer with a sigmoid from the calibration rows and the best F1 on the threshold rows."""
 
     def prepared(rows: Rows) -> tuple[Floats, np.ndarray, Floats]:
         rows = rows.as_in_paper() if paper_rows else rows
         return margins(scorer, rows.frame), rows.attack, rows.weight
 
-    calibration = Sigmoid.fit(*prepared(roles.calibration))
+    calibration = Sigmoid.fit(*prepared(roles.calibration), shifts=shifts)
     margin, attack, weight = prepared(roles.threshold)
     choose = best_f1_threshold if paper_rows else steady_threshold
     return Head(scorer, calibration, choose(calibration(margin), attack, weight))
@@ -95,7 +87,7 @@ def allowed_false_alarms(flows: int, max_fpr: float) -> int:
     return bisect_left(for_the_true_rate, True, key=is_risky) - 1
 
 
-def threshold_passing(benign_scores: Floats, rows: Ints, allowed: int) -> float:
+def threshold_passing(benign_scores: Floats, rows: Floats | Ints, allowed: float) -> float:
     """The lowest threshold that at most `allowed` of these rows reach."""
     order = np.argsort(-benign_scores, kind="stable")
     first_silent = min(int((rows[order].cumsum() <= allowed).sum()), len(order) - 1)
@@ -114,4 +106,5 @@ def cap_added_false_alarms(roles: TrainingRoles, first: Head, later: Head) -> He
     added = np.where(alerted, 0.0, scores)
     if np.average(later.alerts(added), weights=benign.weight) <= _ADDED_FALSE_ALARMS:
         return later
-    return replace(later, threshold=threshold_within(added, benign.weight, _ADDED_FALSE_ALARMS))
+    allowed = _ADDED_FALSE_ALARMS * benign.weight.sum()
+    return replace(later, threshold=threshold_passing(added, benign.weight, allowed))

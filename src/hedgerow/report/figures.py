@@ -193,14 +193,14 @@ def training_charts(view: View) -> list[Chart]:
 
 
 def privacy_chart(view: View) -> list[Chart]:
-    lines = []
-    for name, details in view.each(PrivacyDetails).items():
+    lines, coded = [], view.each(PrivacyDetails)
+    for name, details in coded.items():
         accuracy = [point.accuracy for point in details.points]
         leak = [point.reconstruction_r2 for point in details.points]
         lines.append(Line(view.names.index(name), accuracy, leak))
     if not lines:
         return []
-    floor = view.lookup.mean(view.having("privacy")[0], "privacy", "reconstruction_r2_floor")
+    floor = view.lookup.mean(next(iter(coded)), "privacy", "reconstruction_r2_floor")
     key, labels = "leakage-against-accuracy", ("class accuracy", "reconstruction R²")
     return [Chart(key, "First seed", view.names, *labels, lines, shares=True, level=floor)]
 

@@ -1,6 +1,7 @@
 """The table of codes: `record`, then `code_FINGERPRINT_0` and so on.
 
 The fingerprint is in the header, so that it costs nothing for each row and cannot be cut off.
+A farm that adds noise says so in a last column, `epsilon`, without which no count could be right.
 """
 
 import re
@@ -8,13 +9,14 @@ import re
 import numpy as np
 import polars as pl
 
+from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
 from hedgerow.flows.dataset import Flows
-from hedgerow.flows.values import as_text
+from hedgerow.flows.values import as_text, typed
 from hedgerow.readers.batch import Batch
 from hedgerow.sharing.coder import Coder
 
-RECORD = "record"
+RECORD, EPSILON = "record", "epsilon"
 _DIGITS = 12
 _CODE_COLUMN = re.compile(rf"code_[0-9a-f]{{{_DIGITS}}}_\d+")
 _LARGEST_COORDINATE = 1e9
@@ -44,3 +46,16 @@ def read_codes(batch: Batch, coder: Coder) -> np.ndarray:
         row = int(valid.all(axis=1).argmin())
         raise InputError(f"The code in {batch.where(row)} is not one that this model can make.")
     return code.astype(dtype)
+
+
+def read_epsilons(batch: Batch, stated: float) -> Floats:
+    """Each record's epsilon, which is the model's `stated` one unless the farm lowered it."""
+    if EPSILON not in batch.frame.columns:
+        return np.full(batch.frame.height, stated)
+    given = typed(batch, {EPSILON: "number"}).to_series().fill_null(stated).to_numpy()
+    if not (valid := (given > 0) & (given <= stated)).all():
+        raise InputError(
+            f"The epsilon in {batch.where(int(valid.argmin()))} is not above 0 and at most the "
+            f"model's, which is {stated:g}."
+        )
+    return given

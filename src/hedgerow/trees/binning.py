@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.coarse import coarse_cuts
 from hedgerow.core.errors import InputError
 from hedgerow.core.threads import parallel_map
 from hedgerow.trees.tables import as_table
 
 EDGES = 255
-_TAIL_SHARE = 0.15
-"""The share of a column's edges placed by magnitude rather than by the number of rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +26,16 @@ class Binned:
     def apply(self, x: ArrayLike) -> Ints:
         """(rows, columns) the bins of other rows.
 
-        >>> bin_columns([[1.0], [2.0], [3.0]]).apply([[2.1], [9.0]]).tolist()
+        >>> bin_columns([[1], [1], [2], [2], [3], [3]]).apply([[2.1], [9.0]]).tolist()
         [[1], [2]]
         """
         return _bins(self.edges, _without_nan(as_table(x, len(self.edges))))
 
 
 def bin_columns(x: ArrayLike) -> Binned:
-    """Bin a table without NaN. A column of at most 256 distinct values loses nothing.
+    """Bin a table without NaN. Each bin holds several rows, and its edges are round numbers.
 
-    >>> bin_columns([[1.0, 5.0], [2.0, 5.0]]).apply([[2.0, 5.0]]).tolist()
+    >>> bin_columns([[1.0, 5.0], [2.0, 5.0]] * 5).apply([[2.0, 5.0]]).tolist()
     [[1, 0]]
     """
     table = _without_nan(as_table(x))
@@ -60,32 +59,5 @@ def _bins(edges: Floats, table: Floats) -> Ints:
 
 
 def _column_edges(column: Floats) -> Floats:
-    distinct, counts = np.unique(column, return_counts=True)
-    values = distinct.astype(np.float64)
-    finite = np.nan_to_num(values)
-    gaps = np.arange(len(values) - 1) if len(values) <= EDGES + 1 else _best_gaps(finite, counts)
-    middle = finite[gaps] / 2 + finite[gaps + 1] / 2
-    between = (values[gaps] <= middle) & (middle < values[gaps + 1])
-    edges = np.full(EDGES, np.inf)
-    edges[: len(gaps)] = np.where(between, middle, values[gaps])
-    return edges
-
-
-def _best_gaps(values: Floats, counts: Ints) -> Ints:
-    """Which gaps between neighbouring distinct values get an edge.
-
-    A gap's claim is mostly the rows on either side of it, which gives quantiles and puts a very
-    common value in a bin of its own. The rest is its width on a log scale, which keeps a thin tail
-    from collapsing into one bin. Edges are spread evenly over the claims.
-    """
-    claim = (counts[1:] + counts[:-1]) / (2 * counts.sum())
-    magnitude = np.log(np.abs(values) + np.median(np.abs(values)) / 2**20)
-    typical = np.median(magnitude)
-    width = np.diff(np.sign(values) * np.logaddexp(0, magnitude - typical)).clip(min=0)
-    if width.sum() > 0:
-        claim = (1 - _TAIL_SHARE) * claim + _TAIL_SHARE * width / width.sum()
-    # A gap can use only one edge, so cap the claims at what one edge is worth.
-    largest = np.sort(claim)[::-1][:EDGES]
-    worth = (claim.sum() - np.cumsum(largest) + largest) / np.arange(EDGES, 0, -1)
-    running = np.cumsum(np.minimum(claim, worth.min()))
-    return np.unique(np.searchsorted(running, (np.arange(EDGES) + 0.5) * running[-1] / EDGES))
+    cuts = coarse_cuts(column, EDGES)
+    return np.pad(cuts, (0, EDGES - len(cuts)), constant_values=np.inf)

@@ -1,6 +1,5 @@
 """Random forests on binned columns: Gini, bootstrap, sqrt features, no limit on depth."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -28,11 +27,12 @@ def grow_forest(
     seed: int,
     weights: ArrayLike | None = None,
     columns: ArrayLike | None = None,
+    split_power: float = 0.5,
 ) -> Forest:
     """A random forest for the 0/1 labels `y`, with the two classes given equal total weight.
 
     `weights` scales each row within its class. `columns` lists the only columns to split on; the
-    forest still takes rows of the full width.
+    forest still takes rows of the full width. Each split tries their number to the `split_power`.
 
     >>> x = np.random.default_rng(0).normal(size=(200, 3))
     >>> forest = grow_forest(hedgerow.trees.bin_columns(x), x[:, 0] > 0, trees=20, seed=0)
@@ -40,7 +40,9 @@ def grow_forest(
     [True, False]
     """
     chosen = _checked_columns(binned, columns)
-    grown = _each_tree(binned, y, weights, chosen, None, trees, seed, lambda one: one.last_tree())
+    grown = _each_tree(
+        binned, y, weights, chosen, None, trees, seed, lambda one: one.last_tree(), split_power
+    )
     column, cut, left, cover, share = (np.concatenate(part) for part in zip(*grown, strict=True))
     split = column >= 0
     feature = np.where(split, chosen[column], -1)
@@ -129,12 +131,15 @@ def _each_tree(
     trees: int,
     seed: int,
     collect: Callable[["Grower"], Result],
+    split_power: float = 0.5,
 ) -> list[Result]:
     """Grow the trees, one grower for each thread, and `collect` from the grower after each."""
     from hedgerow.trees.kernels.grow import Grower, take_columns
 
     if trees < 1:
         raise InputError("A forest needs at least one tree.")
+    if not 0 <= split_power <= 1:
+        raise InputError("`split_power` must be from 0 to 1.")
     signed = _signed_weights(len(binned.codes), y, weights)
     codes = take_columns(binned.codes, columns)
     held_codes = None if held is None else take_columns(held, columns)
@@ -142,7 +147,7 @@ def _each_tree(
     waiting, results = iter(range(trees)), {}
 
     def work(_thread: int) -> None:
-        grower = Grower(codes, signed, held_codes, tries=math.isqrt(len(columns)))
+        grower = Grower(codes, signed, held_codes, tries=int(len(columns) ** split_power))
         for tree in waiting:
             grower.grow(seeds[tree])
             results[tree] = collect(grower)

@@ -26,6 +26,7 @@ OUTCOMES = "outcomes"
 METRICS = (
     *with_intervals("f1", "mcc", "fpr", "fnr"),
     *("precision", "recall", "specificity", "accuracy", "balanced_accuracy", "auc"),
+    "g_measure",
     *("brier", "ece", "brier_uncalibrated", "ece_uncalibrated", "macro_f1", "class_accuracy"),
 )
 _ROC_POINTS = 120
@@ -46,6 +47,7 @@ class ByClass(Details):
     detection_rate: list[float] | None = None
     f1: list[float] | None = None
     accuracy: list[float] | None = None
+    g_measure: list[float] | None = None
     confusion: list[list[int]] | None = None
     by_second_model: bool | None = None
 
@@ -98,7 +100,8 @@ def _by_class(model: Model, test: Rows, alert: Bools, predicted: Ints | None) ->
         precision=precision.tolist(),
         detection_rate=recall.tolist(),
         f1=f1.tolist(),
-        accuracy=(1 - wrong / len(test)).tolist(),
+        accuracy=(accuracy := 1 - wrong / len(test)).tolist(),
+        g_measure=np.sqrt(recall * accuracy).tolist(),
         confusion=confusion.tolist(),
         by_second_model=not any(head.scorer.class_count for head in model.heads),
     )

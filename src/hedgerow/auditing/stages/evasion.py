@@ -12,6 +12,7 @@ from hedgerow.auditing.stages.metrics import wilson_interval, with_intervals
 from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.profile import ACTIONS
+from hedgerow.model.noise import deployed_rates
 from hedgerow.threat.attacks.registry import ATTACKS
 from hedgerow.threat.bracket import Bracket, BudgetResult, attack_once, bracket, usable_heads
 from hedgerow.threat.certifier import CertifiableHead
@@ -198,7 +199,9 @@ def assess_evasion(case: StageInput) -> Findings:
         )
         earlier.append((cohort, found))
         for result in found.results:
-            findings.add(_rates(result, detected), policy.name, result.budget)
+            findings.add(
+                deployed_rates(model, _rates(result, detected)), policy.name, result.budget
+            )
         details.policies[policy.name] = PolicyEvasions(
             valid=int(found.results[-1].evaded.sum()),
             examples=cheapest_examples(cohort, model, found, flows),

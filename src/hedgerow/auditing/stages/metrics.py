@@ -25,6 +25,7 @@ def decision_metrics(
 
 def _from_outcomes(tn: float, fp: float, fn: float, tp: float) -> dict[str, float | None]:
     recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
+    accuracy = _ratio(tp + tn, tp + tn + fp + fn)
     spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
     return {
         "f1": _ratio(2 * tp, 2 * tp + fp + fn),
@@ -34,7 +35,8 @@ def _from_outcomes(tn: float, fp: float, fn: float, tp: float) -> dict[str, floa
         "precision": _ratio(tp, tp + fp) or 0.0,
         "recall": recall,
         "specificity": specificity,
-        "accuracy": _ratio(tp + tn, tp + tn + fp + fn),
+        "accuracy": accuracy,
+        "g_measure": None if recall is None or accuracy is None else math.sqrt(recall * accuracy),
         "balanced_accuracy": None
         if recall is None or specificity is None
         else (recall + specificity) / 2,

@@ -1,10 +1,11 @@
-"""How much of a flow, and of its sender, an observer recovers from the shared code."""
+"""What an observer learns from the model file, and from the shared code."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hedgerow.auditing.findings import Details, Findings
+from hedgerow.auditing.stages import membership
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.observers import Recovery, Secrets, observe
 from hedgerow.core.validation import StrictModel
@@ -16,11 +17,12 @@ EPSILONS = (0.5, 1.0, 2.0, 4.0, 8.0)
 # Rows that an observer with the encoder runs it on, and victims, for each of the effort's
 # explained rows. They shrink with it in a quick audit.
 _ENCODED_FOR_EACH, _VICTIMS_FOR_EACH = 15, 5
-METRICS = tuple(
+_CODE_METRICS = tuple(
     figure + side
     for figure in ("reconstruction_r2", "device_accuracy")
     for side in ("", "_floor", "_ceiling")
 )
+METRICS = (*_CODE_METRICS, *membership.METRICS)
 
 
 class TradeOff(StrictModel):
@@ -83,7 +85,7 @@ class _PrivacyTest:
         truth = None
         if epsilon and self.coder.mechanism:
             mechanism = replace(self.coder.mechanism, epsilon=epsilon)
-            code, truth = mechanism(code), mechanism.truth_probability
+            code, truth = mechanism(code, self.case.rng("sent")), mechanism.truth_probability
         verdicts = self.case.model.judge_codes(code[self.secrets.known :])
         leaks, benign = self.leaks(code), ~self.victims.attack
         best = Recovery.of_all(leaks.values())
@@ -112,7 +114,7 @@ class _PrivacyTest:
         ]
 
 
-def assess_privacy(case: StageInput) -> Findings:
+def _assess_code(case: StageInput) -> Findings:
     """Observers study training flows, and are scored on distinct test flows."""
     coder, columns = case.model.coder(), case.model.schema.columns
     if coder is None:
@@ -158,4 +160,9 @@ def assess_privacy(case: StageInput) -> Findings:
     )
     if not secrets.devices.size:
         findings.notes.append("Device inference was not assessed: no column tells senders apart.")
+    return findings
+
+
+def assess_privacy(case: StageInput) -> Findings:
+    (findings := _assess_code(case)).add(membership.assess_membership(case))
     return findings

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.metrics import decision_metrics, rate_names, rates_on, with_intervals
 from hedgerow.auditing.timeline import Traffic
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.job import Job
+from hedgerow.model.noise import deployed_alert_rate, deployed_rates
 
 SHORTCUT_METRICS = ("f1", "mcc", "fpr", "fnr")
 _DAILY = ("alerts_per_day", "false_alerts_per_day", "precision_at_attack_rate")
@@ -40,8 +43,16 @@ def assess_all_rows(case: StageInput) -> Findings:
         )
     verdicts, labelled, findings = model.judge(rows.frame), rows.labelled, Findings()
     attack, count = rows.attack[labelled], rows.count[labelled]
-    scores = decision_metrics(attack, verdicts.alert[labelled], count)
-    rates = rates_on(verdicts, rows, "_rows", repeats=True)
+    # Each repeat of a flow draws its own noise, if codes have any, so take what is expected.
+    chance = np.where(
+        verdicts.alert[labelled], *(deployed_alert_rate(model, one) for one in (1, 0))
+    )
+    either, weight = (
+        np.repeat([True, False], len(attack)),
+        np.r_[count * chance, count * (1 - chance)],
+    )
+    scores = decision_metrics(np.tile(attack, 2), either, weight)
+    rates = deployed_rates(model, rates_on(verdicts, rows, "_rows", repeats=True))
     findings.add({"f1_rows": scores["f1"], "mcc_rows": scores["mcc"]} | rates)
     if not model.is_sequential:  # its alerts are grouped into incidents
         findings.add(_daily_cost(case.traffic, rates))

@@ -30,6 +30,8 @@ class Stage:
     keeps_order: bool = False  # it judges all the test flows in order, as sequential models need
     recorded_as: str | None = None  # its metrics go under this other stage
     first_seed_only: bool = False
+    # It gets the model without the noise of its codes, to study the classifier or add that itself.
+    noiseless: bool = False
 
 
 STAGES = {
@@ -40,6 +42,7 @@ STAGES = {
         cost=2.0,
         keeps_order=True,
         recorded_as="clean",
+        noiseless=True,
     ),
     "gateway": Stage(
         gateway.assess_gateway, gateway.GatewayDetails, gateway.METRICS, keeps_order=True
@@ -62,13 +65,20 @@ STAGES = {
         cost=2.0,
         first_seed_only=True,
     ),
-    "privacy": Stage(privacy.assess_privacy, privacy.PrivacyDetails, privacy.METRICS),
-    "errors": Stage(errors.assess_errors, errors.HardCaseDetails, errors.METRICS),
+    "privacy": Stage(
+        privacy.assess_privacy, privacy.PrivacyDetails, privacy.METRICS, noiseless=True
+    ),
+    "errors": Stage(errors.assess_errors, errors.HardCaseDetails, errors.METRICS, noiseless=True),
     "attribution": Stage(
-        attribution.assess_attribution, attribution.AttributionDetails, attribution.METRICS
+        attribution.assess_attribution,
+        attribution.AttributionDetails,
+        attribution.METRICS,
+        noiseless=True,
     ),
     "noise": Stage(noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5),
-    "evasion": Stage(evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0),
+    "evasion": Stage(
+        evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0, noiseless=True
+    ),
     "hardening": Stage(
         hardening.assess_hardening, hardening.HardeningDetails, (), first_seed_only=True
     ),

@@ -1,8 +1,11 @@
 """Pre-training and fine-tuning, with one budget for `scae-agru` and all its comparisons."""
 
+import math
+from functools import partial
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from hedgerow.core.arrays import Floats
@@ -18,6 +21,7 @@ from hedgerow.detectors.settings import CapsuleSettings
 from hedgerow.flows.rows import Rows, group_numbers
 
 _FEWEST_BATCHES, _SMALLEST_BATCH = 30, 8
+_FLOWS_BEFORE_WAVES, _MOST_WAVES = 4_000, 8
 
 
 def _schedule(title: str, epochs: int, rows: int, settings: CapsuleSettings) -> loop.Schedule:
@@ -37,33 +41,46 @@ def _schedule(title: str, epochs: int, rows: int, settings: CapsuleSettings) -> 
 def pretrain(
     network: Pipeline, fit: loop.Examples, validation: loop.Examples, settings: CapsuleSettings
 ) -> None:
+    """Greedily, as in section 3.5.1: each layer learns to rebuild what the one below it gives."""
     encoder = network.encoder
     if not isinstance(encoder, AutoEncoder) or not settings.pretraining_epochs:
         return
 
-    def rebuilding(batch: loop.Examples) -> tuple[Tensor, Tensor]:
-        loss = encoder.loss(network.centred(batch.x), batch.x)
+    def rebuilding(depth: int, batch: loop.Examples) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            given, target = network.inputs(batch.x), batch.x
+            for below in range(depth):
+                given = target = encoder.layer(below, given)
+        loss = encoder.loss(depth, given, target)
         return loss, torch.zeros_like(loss)
 
-    schedule = _schedule(
-        "Pre-training the encoder", settings.pretraining_epochs, len(fit.x), settings
-    )
-    loop.train(encoder, rebuilding, fit, validation, schedule)
+    for depth, pair in enumerate(zip(encoder.layers, encoder.mirrors, strict=True)):
+        title = f"Pre-training layer {depth + 1}"
+        schedule = _schedule(title, settings.pretraining_epochs, len(fit.x), settings)
+        loop.train(nn.ModuleList(pair), partial(rebuilding, depth), fit, validation, schedule)
 
 
 def fine_tune(
     network: Pipeline, fit: loop.Examples, validation: loop.Examples, settings: CapsuleSettings
 ) -> loop.Curves:
     def classifying(batch: loop.Examples) -> tuple[Tensor, Tensor]:
-        logits = network(batch.x)
+        logits = network.classify(code := network.encode(batch.x))
         if settings.loss == "mse":
             loss = (logits.softmax(dim=1) - one_hot(batch.target, logits.shape[1])).square().sum(1)
         else:
             loss = cross_entropy(logits, batch.target, reduction="none")
-        return loss, logits.argmax(dim=1) == batch.target
+        # Without the penalty here too, the capsules would grow until all were always active.
+        return loss + network.encoder.penalty(code), logits.argmax(dim=1) == batch.target
 
     schedule = _schedule("Training the classifier", settings.epochs, len(fit.x), settings)
     return loop.train(network, classifying, fit, validation, schedule)
+
+
+def _mean_activation(network: Pipeline, examples: loop.Examples) -> float | None:
+    if not isinstance(network.encoder, AutoEncoder):
+        return None
+    with torch.no_grad():
+        return float(network.encoder.activations(network.encode(examples.x)).mean())
 
 
 def _feature_map(job: Job) -> FeatureMap:
@@ -91,8 +108,16 @@ def _examples(rows: Rows, mapping: FeatureMap, device: torch.device) -> loop.Exa
     return loop.Examples.of(x, class_index, weight, device)
 
 
+def _settings(job: Job) -> CapsuleSettings:
+    """Fine waves would let a network learn a small table by heart: two come with each doubling."""
+    if (settings := job.settings.scae).waves is not None:
+        return settings
+    waves = round(2 * math.log2(len(job.roles.fit) / _FLOWS_BEFORE_WAVES))
+    return settings.model_copy(update={"waves": min(max(waves, 0), _MOST_WAVES)})
+
+
 def _fit(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
-    settings, classes = job.settings.scae, job.roles.fit.classes
+    settings, classes = _settings(job), job.roles.fit.classes
     device = loop.choose_device(job.settings.device)
     mapping = job.once("feature map", _feature_map)
     fit, validation = (_examples(r, mapping, device) for r in (job.roles.fit, job.roles.selection))
@@ -101,9 +126,12 @@ def _fit(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
         network = Pipeline(encoder, classifier, fit.x, len(classes.names), settings).to(device)
         pretrain(network, fit, validation, settings)
         curves = fine_tune(network, fit, validation, settings)
+        activation = _mean_activation(network, validation)
         encode = export(network.cpu(), len(mapping.scales), "encode")
         classify = export(network, encode.width, "classify")
-    facts = loop.training_facts(network, curves, len(mapping.scales))
+    facts = loop.training_facts(network, curves, len(mapping.scales)).updated(
+        mean_activation=activation
+    )
     return CapsuleScorer(
         mapping=mapping,
         encode=encode.onnx,

@@ -8,30 +8,30 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.coarse import coarse_cuts, coarse_quantile
 from hedgerow.core.validation import StrictModel
-from hedgerow.flows.encoding import Encoder, category_codes, commonest_values
+from hedgerow.flows.encoding import Encoder, category_codes, shared_values
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
 
-_KNOTS = 256
+_STEPS = 255
 _INFORMATION_BINS = 64
 _LARGEST = 1e300  # so that the gap between two knots is finite
 
 Level = Annotated[float, Field(ge=0, le=1)]
 
 
-def _quantile_knots(numbers: Floats, count: Ints | Floats) -> tuple[Floats, Floats]:
-    """Each value's level is the mean of its rank among the rows and among the distinct values.
+def _quantile_steps(numbers: Floats, count: Ints) -> tuple[Floats, Floats]:
+    """Knots and levels of a staircase, with one step for each coarse bin.
 
-    The second keeps rare values apart in a column that is nearly all zeros.
+    A bin's level is the mean of its rank among the rows and among the bins. The second keeps rare
+    values apart in a column that is nearly all zeros.
     """
-    values, which = np.unique(numbers, return_inverse=True)
-    counts = np.bincount(which, count)
-    ranks = (counts.cumsum() - counts / 2) / counts.sum() + np.arange(len(values)) / len(values)
-    levels = (ranks - ranks[0]) / (np.ptp(ranks) or 1)
-    above = np.searchsorted(levels, np.linspace(0, 1, _KNOTS))
-    kept = np.unique(np.concatenate([above, (above - 1).clip(min=0)]))
-    return values[kept], levels[kept]
+    if not len(cuts := coarse_cuts(numbers, _STEPS)):
+        return np.zeros(1), np.zeros(1)
+    counts = np.bincount(cuts.searchsorted(numbers, "right"), count)
+    ranks = (counts.cumsum() - counts / 2) / counts.sum() + np.arange(len(counts)) / len(counts)
+    return cuts.repeat(2), ((ranks - ranks[0]) / np.ptp(ranks)).repeat(2)[1:-1]
 
 
 class Scale(StrictModel):
@@ -59,9 +59,12 @@ class Scale(StrictModel):
     def fitted(self, rows: Rows, *, quantiles: bool) -> Self:
         numbers = self.numbers(rows.frame)
         if quantiles and self.values is None:
-            knots, levels = _quantile_knots(numbers, rows.count)
+            knots, levels = _quantile_steps(numbers, rows.count)
         else:
-            knots = np.unique([numbers.min(), numbers.max()])
+            if self.values is None:
+                knots = np.unique([coarse_quantile(numbers, end) for end in (0, 1)])
+            else:
+                knots = np.unique([numbers.min(), numbers.max()])
             levels = np.arange(len(knots), dtype=float)
         return self.model_validate(dict(self, knots=knots.tolist(), levels=levels.tolist()))
 
@@ -71,10 +74,10 @@ class Scale(StrictModel):
 
 def varying_scales(rows: Rows, kinds: Mapping[str, Kind], *, quantiles: bool = True) -> list[Scale]:
     """A fitted scale for each column that varies. Categories are numbered commonest first."""
-    encoder = Encoder.for_trees(rows.frame, kinds)
+    encoder = Encoder.for_trees(rows.frame, kinds).coarsened(rows.frame)
     scales = [Scale(name=number.name, fill=number.fill) for number in encoder.numbers]
     scales += [
-        Scale(name=category.name, values=commonest_values(rows.frame[category.name], fewest=2))
+        Scale(name=category.name, values=shared_values(rows.frame[category.name]))
         for category in encoder.categories
     ]
     return [scale.fitted(rows, quantiles=quantiles) for scale in scales]
@@ -86,9 +89,7 @@ def mutual_information(numbers: Floats, class_index: Ints, weight: Floats) -> fl
 
     values, bins = np.unique(numbers, return_inverse=True)
     if len(values) > _INFORMATION_BINS:
-        bins = (
-            np.interp(numbers, *_quantile_knots(numbers, weight)) * (_INFORMATION_BINS - 1)
-        ).astype(int)
+        bins = coarse_cuts(numbers, _INFORMATION_BINS - 1).searchsorted(numbers)
     table = np.zeros((bins.max() + 1, class_index.max() + 1))
     np.add.at(table, (bins, class_index), weight)
     return float(mutual_info_score(None, None, contingency=table.round()))

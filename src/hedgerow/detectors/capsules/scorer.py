@@ -126,5 +126,5 @@ class PrivateScorer(CodeScorer):
         return self
 
     def facts(self) -> Facts:
-        note = f"{self.mechanism.describe()} Scores of flows use the symbol without that noise."
+        note = f"{self.mechanism.describe()} An audit's rates include that noise."
         return self.network.facts().updated(notes=[note])

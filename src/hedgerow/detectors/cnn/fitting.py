@@ -52,7 +52,9 @@ def exported(network: Cnn, encoder: Encoder, training: Facts) -> CnnScorer:
 def _fit_network(job: Job) -> CnnScorer:
     device = loop.choose_device(job.settings.device)
     roles = job.roles.fit.as_in_paper(), job.roles.selection.as_in_paper()
-    encoder = Encoder.as_in_paper(roles[0].frame, job.columns, scaled=True)
+    encoder = Encoder.as_in_paper(roles[0].frame, job.columns, scaled=True).coarsened(
+        roles[0].frame
+    )
     fit, validation = (
         loop.Examples.of(network_input(encoder, rows.frame), rows.attack, rows.weight, device)
         for rows in roles

@@ -6,7 +6,7 @@ It reads the protobuf itself, because a bare install has ONNX Runtime but not `o
 from collections.abc import Iterator
 
 _OPERATORS = frozenset(
-    b"Add Cast Concat Constant Conv Div Elu Flatten Gather Gemm Identity LayerNormalization "
+    b"Add Cast Concat Constant Conv Cos Div Elu Flatten Gather Gemm Identity LayerNormalization "
     b"MatMul Mul ReduceMean ReduceSum Relu Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub "
     b"Tanh Transpose Unsqueeze".split()
 )

@@ -217,6 +217,7 @@ def class_tables(view: View) -> Iterator[Table]:
             "Detection rate": found.detection_rate,
             "F1": found.f1,
             "Accuracy": found.accuracy,
+            "G-measure": found.g_measure,
         }
         known = {heading: values for heading, values in by_heading.items() if values}
         rows: list[list[Cell]] = [

@@ -1,4 +1,4 @@
-"""Tables on what a shared code gives away."""
+"""Tables on what a model file, and a shared code, give away."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,24 @@ from hedgerow.report.cells import Cell, Number, Table, View, decimals
 from hedgerow.report.tables.measures import Measure, by_detector
 
 
+def _membership(view: View) -> Table:
+    measures: list[Measure] = [
+        ("Members matched", "members_matched", percent),
+        ("Others matched", "others_matched", percent),
+        ("AUC by scores", "membership_auc", decimals),
+        ("Members found", "members_found", percent),
+    ]
+    caption = (
+        "A flow is matched if the file holds one of its rare values, or the whole flow. Members "
+        "are found by their scores, when 1% of the others are taken for members. "
+        "Guessing gives an AUC of 0.5, and finds 1%."
+    )
+    heading = ("membership", "What the model file gives away", caption)
+    return by_detector(view, heading, "privacy", measures)
+
+
 def privacy_tables(view: View) -> Iterator[Table]:
+    yield _membership(view)
     secrets = (("R²", "reconstruction_r2", decimals), ("Device named", "device_accuracy", percent))
     measures: list[Measure] = [
         (title + side.replace("_", ", "), metric + side, shown)

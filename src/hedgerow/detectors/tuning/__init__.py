@@ -1,0 +1,1 @@
+"""Choosing a detector's settings with Optuna, on the training roles alone."""
