@@ -64,6 +64,28 @@ def test_a_file_holds_no_rare_value_and_no_midpoint(name, tmp_path):
     assert not exact_matches(model, flows).any()
 
 
+@pytest.mark.parametrize("name", ["layered", "cnn-rf", "private"])
+def test_a_column_that_few_flows_fill_does_not_show_their_values(name, tmp_path):
+    row = pl.int_range(pl.len())
+    flows = table(0).with_columns(dose=pl.when(row < 6).then(48213.21 + row / 100))
+    source = hedgerow.read_flows(flows, mutable="wait:up")
+    hedgerow.train(source, detector=name, settings=SMALL).save(tmp_path / "m.hedge")
+    assert not (abs(numbers_in(tmp_path / "m.hedge")[0] - 48213.2) < 10).any()
+
+
+def test_a_flood_is_scored_though_its_protocol_is_too_rare_to_be_named():
+    flows = table(0).drop("service").with_columns(proto=pl.Series(["tcp", "udp"] * 300))
+    flood = flows[3:9].with_columns(proto=pl.lit("icmp"), label=pl.lit("attack"))
+    flood = pl.concat([flood] * 50)
+    model = hedgerow.train(pl.concat([flows, flood]), detector="booster", settings=SMALL)
+    assert model.schema.summaries["proto"].values == ["tcp", "udp"]
+    assert model.score(flood).height == flood.height
+    never_met = hedgerow.train(flows, detector="booster", settings=SMALL)
+    for one, foreign in (model, flood.with_columns(proto=pl.lit("T"))), (never_met, flood):
+        with pytest.raises(hedgerow.InputError, match="no value of 'proto'"):
+            one.score(foreign)
+
+
 def test_the_observer_finds_what_an_exact_model_gives_away():
     members = training_roles(rows_of(table(0)), 42).fit
     model = hedgerow.train(table(0), detector="booster", settings=SMALL)

@@ -46,6 +46,13 @@ def test_a_higher_epsilon_needs_the_farms_consent(private, farm, tmp_path):
     assert loose.score(loose.encode(farm, epsilon=30))["class"].equals(loose.score(farm)["class"])
 
 
+def test_scoring_says_when_a_farm_added_noise(private, farm, caplog):
+    private.score(private.encode(farm))
+    assert "are false" not in caplog.text
+    private.score(private.encode(farm, epsilon=1))
+    assert caplog.text.count("has codes at epsilon 1") == 1
+
+
 def test_a_larger_codebook_needs_the_farms_consent(private, farm, monkeypatch):
     symbols = 2 * len(private.classes.names)
     for options in ({}, {"epsilon": 1}, {"unprotected": True}, {"max_symbols": symbols - 1}):

@@ -60,6 +60,8 @@ def coarse_quantile(values: Floats, share: float) -> float:
     if low == high:
         return float(f"{low:.0e}")
     found = _roundest(float(low), float(high), 10)
+    if len(ordered) < reach:  # a few close values would otherwise show to their last figure
+        found = float(f"{found:.1e}")
     return math.floor(found) + 0.5 if (ordered % 1 == 0).all() else found
 
 

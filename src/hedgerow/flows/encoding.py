@@ -117,7 +117,11 @@ class Encoder(StrictModel):
 
     def coarsened(self, frame: pl.DataFrame) -> Self:
         """With nothing left in it that singles out one of the flows that it was fitted on."""
-        numbers = [one.coarsened(frame[one.name].drop_nulls().to_numpy()) for one in self.numbers]
+        numbers = [
+            one.coarsened(known.to_numpy())
+            for one in self.numbers
+            if len(known := frame[one.name].drop_nulls()) >= fewest_flows(frame.height)
+        ]
         categories = [
             CategoryCode(name=one.name, values=sorted(values), fill=one.fill and values[0])
             for one in self.categories

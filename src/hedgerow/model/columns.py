@@ -8,8 +8,8 @@ from pydantic import Field
 
 from hedgerow.core.coarse import coarse_quantile
 from hedgerow.core.validation import StrictModel
-from hedgerow.flows.encoding import shared_values
-from hedgerow.flows.protocols import names_protocol
+from hedgerow.flows.encoding import commonest_values, shared_values
+from hedgerow.flows.protocols import names_protocol, protocol_number
 
 _SAMPLE_ROWS = 200_000
 _FAR = 10  # times beyond nearly all of training
@@ -22,6 +22,7 @@ def _rounded(value: float) -> float:
 class ColumnSummary(StrictModel):
     gaps: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of rows with no value
     values: list[str] = []  # a category's, folded
+    rare_protocols: bool = False  # whether there were others, of too few flows to be named
     span: tuple[float, float] | None = None  # about a number's lowest and highest
     near: tuple[float, float] | None = None  # the sizes, zero apart, that are not far from these
 
@@ -36,7 +37,9 @@ class ColumnSummary(StrictModel):
         if values.n_unique() < 2:
             return None
         if values.dtype == pl.String:
-            return cls(gaps=gaps, values=sorted(shared_values(values)))
+            named = sorted(shared_values(values))
+            rare = names_protocol(values.name) and len(commonest_values(values, 2)) > len(named)
+            return cls(gaps=gaps, values=named, rare_protocols=rare)
         known = values.drop_nulls().to_numpy()
         span = coarse_quantile(known, 0), coarse_quantile(known, 1)
         sizes = np.abs(known[known != 0])
@@ -49,6 +52,16 @@ class ColumnSummary(StrictModel):
             most = max(most, 10 ** float(min(np.ceil(floods.max()), 300)))
         near = min(low / _FAR, least / 2), max(high * _FAR, most * 2)
         return cls(gaps=gaps, span=span, near=(_rounded(near[0]), _rounded(near[1])))
+
+    def may_have_shown(self, values: pl.Series) -> bool:
+        """Whether training may have had any of these folded categories."""
+        if values.is_in(self.values).any():
+            return True
+        # A real protocol is no misspelling, and a flood may use one that was rare in training.
+        return self.rare_protocols and all(
+            any(protocol_number(one) is not None for one in names)
+            for names in (self.values, values.drop_nulls())
+        )
 
     def is_far(self, values: pl.Series) -> pl.Series:
         """Whether each number is of another order of size, as in another unit."""

@@ -31,7 +31,7 @@ from hedgerow.model.unjudged import blanked, counting_unjudged
 from hedgerow.model.verdicts import Verdicts
 from hedgerow.readers.batch import Batch
 from hedgerow.sharing.coder import Coder
-from hedgerow.sharing.codes import RECORD, holds_codes, read_codes
+from hedgerow.sharing.codes import RECORD, holds_codes, read_codes, warning_of_added_noise
 from hedgerow.sharing.counting import count_classes
 from hedgerow.sharing.encoding import Consent, encode_batches
 
@@ -202,7 +202,7 @@ class Model(Stored, ABC, Generic[OwnState]):
             )
         if explain:
             raise InputError("Codes cannot be explained; only the flows themselves can.")
-        for batch in codes.batches():
+        for batch in warning_of_added_noise(codes.batches(), coder):
             yield self.judge_codes(read_codes(batch, coder)).table(batch.columns([RECORD]))
 
     def score_batches(self, flows: Flows, *, explain: bool = False) -> Iterator[pl.DataFrame]:

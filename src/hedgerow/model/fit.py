@@ -50,7 +50,7 @@ def column_misfits(flows: pl.DataFrame, summaries: Mapping[str, ColumnSummary]) 
             found.add(Misfit(_EMPTY, name, FEWEST_ROWS if summary.gaps else 1))
         elif summary.values:
             distinct = pl.select(folded(pl.lit(values.unique()))).to_series()
-            if not distinct.is_in(summary.values).any():
+            if not summary.may_have_shown(distinct):
                 found.add(Misfit(_FOREIGN, name))
     return found
 

@@ -5,12 +5,16 @@ A farm that adds noise says so in a last column, `epsilon`, without which no cou
 """
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
+from hedgerow.core.progress import log
+from hedgerow.core.quantities import percent
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.values import as_text, typed
 from hedgerow.readers.batch import Batch
@@ -59,3 +63,19 @@ def read_epsilons(batch: Batch, stated: float) -> Floats:
             f"model's, which is {stated:g}."
         )
     return given
+
+
+def warning_of_added_noise(batches: Iterable[Batch], coder: Coder) -> Iterator[Batch]:
+    """A symbol has one score at any epsilon, so say when a farm's noise makes it less sure."""
+    stated, warned = coder.mechanism, False
+    for batch in batches:
+        if stated and not warned:
+            lowest = float(read_epsilons(batch, stated.epsilon).min(initial=stated.epsilon))
+            if warned := lowest < stated.epsilon:
+                false = 1 - replace(stated, epsilon=lowest).truth_probability
+                log.warning(
+                    f"{batch.origin.name} has codes at epsilon {lowest:g}, of which "
+                    f"{percent(false)} are false. Their scores and alerts do not allow for that "
+                    "noise; `count` does."
+                )
+        yield batch
