@@ -1,8 +1,10 @@
 """The report as one HTML file, which needs no network and runs no script."""
 
+import re
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from hedgerow.auditing.advice import hardening_cost
 from hedgerow.auditing.facts import deciding_policies
@@ -17,6 +19,11 @@ from hedgerow.report.tables.stress import assumed_fixed
 from hedgerow.threat.actions import ASSUMPTIONS
 
 
+def _with_flags(text: str) -> Markup:
+    """So that an option does not break across lines."""
+    return Markup(re.sub(r"--[a-z-]+", r"<code>\g<0></code>", str(escape(text))))
+
+
 def render(view: View, tables: dict[str, Table]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -28,6 +35,7 @@ def render(view: View, tables: dict[str, Table]) -> str:
     environment.filters |= {
         "percent": percent,
         "rate": rate,
+        "with_flags": _with_flags,
         "number": number,
         "whole": whole,
         "decimals": decimals,
