@@ -2,7 +2,6 @@
 
 from hedgerow.auditing.facts import deciding_policies
 from hedgerow.auditing.results import DetectorFacts, Estimate, OwnDetails, Results
-from hedgerow.auditing.stages.metrics import with_intervals
 from hedgerow.auditing.stages.other_traffic import LaterDetails, UnfamiliarDetails
 from hedgerow.auditing.summary import Lookup
 
@@ -41,12 +40,11 @@ class DetectorFigures:
     def estimate(
         self, stage: str, metric: str, test: str, at: tuple[str, float] | tuple[()] = ()
     ) -> Estimate | None:
-        value, low, high = (
-            self.lookup.mean(self.name, stage, name, *at) for name in with_intervals(metric)
-        )
-        if value is None or low is None or high is None:
+        value = self.lookup.mean(self.name, stage, metric, *at)
+        ends = self.lookup.interval(self.name, stage, metric, *at)
+        if value is None or ends is None:
             return None
-        return Estimate(value=value, low=low, high=high, test=test)
+        return Estimate(value=value, low=ends[0], high=ends[1], test=test)
 
     def on_each_test(self, rate: str) -> dict[str, Estimate]:
         """A harder test is left out where it has too few flows to go by."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hedgerow.auditing.results import Run, SummaryRow
+from hedgerow.auditing.stages.metrics import with_intervals
 
 
 class _Key(NamedTuple):
@@ -57,3 +58,15 @@ class Lookup:
     ) -> float | None:
         row = self.row(detector, stage, metric, policy, level)
         return row.mean if row else None
+
+    def interval(
+        self,
+        detector: str,
+        stage: str,
+        metric: str,
+        policy: str | None = None,
+        level: float | None = None,
+    ) -> tuple[float, float] | None:
+        _, *ends = with_intervals(metric)
+        low, high = (self.mean(detector, stage, name, policy, level) for name in ends)
+        return None if low is None or high is None else (low, high)

@@ -9,7 +9,6 @@ import polars as pl
 
 from hedgerow.auditing.figures import DetectorFigures
 from hedgerow.auditing.results import Estimate, OwnDetails, Results
-from hedgerow.auditing.stages.metrics import with_intervals
 from hedgerow.auditing.summary import Lookup
 from hedgerow.core.quantities import percent
 from hedgerow.report.markup import PlainTable
@@ -144,10 +143,8 @@ class View:
         self, detector: str, stage: str, metric: str, shown: Shown, level: float | None = None
     ) -> Number:
         """With its interval, where the results have one."""
-        value, low, high = (
-            self.lookup.mean(detector, stage, name, None, level) for name in with_intervals(metric)
-        )
-        return Number(value, shown, interval=None if low is None or high is None else (low, high))
+        where = (detector, stage, metric, None, level)
+        return Number(self.lookup.mean(*where), shown, interval=self.lookup.interval(*where))
 
     def number(
         self,
