@@ -9,6 +9,7 @@ import polars as pl
 from hedgerow.core.arrays import Bools, Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
+from hedgerow.core.quantities import DAY, HOUR
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.census import Census
 from hedgerow.flows.roles import TEST_SHARE
@@ -18,7 +19,6 @@ from hedgerow.readers.conn import epoch_seconds
 
 ATTACK_RATE = 0.001
 ASSUMED_FLOWS_PER_DAY = 100_000
-_HOUR, _DAY = 3_600, 86_400
 
 
 def _seconds(frame: pl.DataFrame, column: str | None) -> Floats | None:
@@ -58,8 +58,8 @@ def _benign_flows_per_day(census: Census, column: str | None) -> float | None:
     if seconds is None:
         return None
     pauses = np.diff(np.sort(seconds))
-    captured = float(pauses[pauses <= _HOUR].sum())
-    return _DAY * sum(census.class_rows[:benign]) / captured if captured >= _HOUR else None
+    captured = float(pauses[pauses <= HOUR].sum())
+    return DAY * sum(census.class_rows[:benign]) / captured if captured >= HOUR else None
 
 
 class Traffic(StrictModel):

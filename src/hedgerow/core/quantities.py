@@ -2,6 +2,7 @@
 
 import math
 
+MINUTE, HOUR, DAY = 60, 3_600, 86_400  # in seconds
 _SINGULAR = {"bytes": "byte", "packets": "packet", "seconds": "second"}
 
 
@@ -38,6 +39,6 @@ def roughly(value: float) -> str:
 
 def span(seconds: float) -> str:
     """Such as "90 seconds", "12 minutes" or "3.5 days"."""
-    units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
+    units = (("days", DAY), ("hours", HOUR), ("minutes", MINUTE))
     unit, size = next((one for one in units if seconds >= 2 * one[1]), ("seconds", 1))
     return quantity(round(seconds / size, 1 if size > 60 else 0), unit)

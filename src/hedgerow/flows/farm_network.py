@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.flows.made_up import Host, flows, look_ups, rows
 from hedgerow.readers.events import DHCP_CLIENT_PORT
 
 START = 1_717_200_000.0
-_MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
 _LEASE_DAYS, _PHONE_MAC_DAYS, _VISITOR_DAYS, _UPDATE_DAYS = 6, 14, 5, 120  # on average
 _ROUTER: Host = ("10.20.0.1", "00:00:5e:00:53:01")
 _SITES = 3_000
@@ -72,12 +72,12 @@ def _cloud(names: pl.Series, times: Floats, moves_every: float) -> pl.Series:
 
 class _Farm:
     def __init__(self, days: float, seed: int, start: float) -> None:
-        self.rng, self.start, self.end = np.random.default_rng(seed), start, start + days * _DAY
+        self.rng, self.start, self.end = np.random.default_rng(seed), start, start + days * DAY
         self.visitors = {
             _Device(
                 "Visitor", number, f"f2:00:00:00:{number // 256:02x}:{number % 256:02x}", None
             ): when
-            for number, when in enumerate(self.at_random(_VISITOR_DAYS * _DAY), 1)
+            for number, when in enumerate(self.at_random(_VISITOR_DAYS * DAY), 1)
         }
         self.leases = self._leases()
 
@@ -101,14 +101,14 @@ class _Farm:
         moves = [(self.start, one) for one in leased] + [
             (when, one) for one, when in self.visitors.items()
         ]
-        moves += [(when, one) for one in leased for when in self.at_random(_LEASE_DAYS * _DAY)]
+        moves += [(when, one) for one in leased for when in self.at_random(_LEASE_DAYS * DAY)]
         free = [
             f"10.20.{1 + n // 250}.{1 + n % 250}"
             for n in range(len(leased) + len(self.visitors) + 3)
         ]
         leases: dict[_Device, list[tuple[float, str, str]]] = {}
         for when, one in sorted(moves, key=lambda move: move[0]):
-            turn = int((when - self.start) // (_PHONE_MAC_DAYS * _DAY)) * (one.role == "Phone")
+            turn = int((when - self.start) // (_PHONE_MAC_DAYS * DAY)) * (one.role == "Phone")
             held = leases.setdefault(one, [])
             held.append((when, free.pop(0), f"{one.mac[:9]}{turn % 256:02x}{one.mac[11:]}"))
             free += [address for _, address, _ in held[-2:-1]]
@@ -145,7 +145,7 @@ class _Farm:
         names = pl.Series([name] * len(times) if isinstance(name, str) else name, dtype=pl.String)
         client, address = (
             self.host(device, times),
-            _cloud(names, times, 150 if service == "udp/123" else 2 * _DAY),
+            _cloud(names, times, 150 if service == "udp/123" else 2 * DAY),
         )
         yield look_ups(times, client, _ROUTER, names, address)
         back = self.about(received, spread, times) * (self.rng.random(len(times)) > 0.01)
@@ -179,42 +179,42 @@ class _Farm:
         if not device.address:
             yield self.lease_events(device)
         if role == "Visitor":
-            times = self.visitors[device] + np.sort(self.rng.uniform(20, 3 * _HOUR, 150))
+            times = self.visitors[device] + np.sort(self.rng.uniform(20, 3 * HOUR, 150))
             yield from self.browses(device, times[times < self.end])
         elif role == "Phone":
-            times = self.at_random(2 * _MINUTE)
-            times = times[(times % _DAY > 7 * _HOUR) & (times % _DAY < 19 * _HOUR)]
+            times = self.at_random(2 * MINUTE)
+            times = times[(times % DAY > 7 * HOUR) & (times % DAY < 19 * HOUR)]
             yield from self.browses(device, times)
             yield from self.asks(device, _BROKER, times[::40] + 1, "tcp/8123")
         elif role != "Valve":
             yield from self.calls(
-                device, self.every(4 * _HOUR), "time.ntp-pool.example", "udp/123", 76, 76, 0
+                device, self.every(4 * HOUR), "time.ntp-pool.example", "udp/123", 76, 76, 0
             )
             yield from self.calls(
-                device, self.every(6 * _HOUR), f"api.{maker}", "tcp/443", 1_100, 4_200
+                device, self.every(6 * HOUR), f"api.{maker}", "tcp/443", 1_100, 4_200
             )
-            updates = self.at_random(_UPDATE_DAYS * _DAY)
+            updates = self.at_random(_UPDATE_DAYS * DAY)
             yield from self.calls(device, updates, f"updates.{maker}", "tcp/443", 900, 2e6)
         if role in ("Soil sensor", "Feeder", "Weather station"):
-            yield from self.publishes(device, 10 * _MINUTE)
+            yield from self.publishes(device, 10 * MINUTE)
         if role == "Camera":
             yield from self.calls(
-                device, self.every(10 * _MINUTE), f"live.{maker}", "tcp/443", 900, 700
+                device, self.every(10 * MINUTE), f"live.{maker}", "tcp/443", 900, 700
             )
             yield from self.calls(
-                device, self.at_random(_HOUR), f"clips.{maker}", "tcp/443", 9e5, 5e3, 0.8
+                device, self.at_random(HOUR), f"clips.{maker}", "tcp/443", 9e5, 5e3, 0.8
             )
         if role == "Irrigation controller":
             yield from self.asks(
                 device,
                 _BROKER,
-                self.every(_HOUR),
+                self.every(HOUR),
                 "tcp/1883",
                 event="subscribe",
                 name="farm/+/state",
             )
             for valve in _VALVES:
-                for seconds, function, quantity in ((5 * _MINUTE, 3, 8), (12 * _HOUR, 5, 1)):
+                for seconds, function, quantity in ((5 * MINUTE, 3, 8), (12 * HOUR, 5, 1)):
                     request = {"function": function, "register": 0, "quantity": quantity}
                     yield from self.asks(
                         device, valve, self.every(seconds), "tcp/502", event="modbus", **request

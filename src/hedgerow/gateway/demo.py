@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.progress import log
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, MINUTE, MODBUS
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
+from hedgerow.detectors.novelty.kinds import MODBUS
 from hedgerow.detectors.novelty.scenes import ADDING, Planter, Victim, with_rows
 from hedgerow.detectors.settings import Settings
 from hedgerow.detectors.training import train_model

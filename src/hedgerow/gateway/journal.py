@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
+from hedgerow.core.quantities import HOUR
 from hedgerow.flows.clock import LATEST_TIME, Clock
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import HOUR, MAX_STRANGERS
+from hedgerow.gateway.store.devices import MAX_STRANGERS
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.status import SENSOR_SILENT_SECONDS
 from hedgerow.incidents.incident import Incident

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Self
 import tomli_w
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.core.validation import Positive, StrictModel
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, KINDS, MINUTE
+from hedgerow.detectors.novelty.kinds import KINDS
 from hedgerow.flows.clock import LATEST_TIME
 from hedgerow.gateway.entries import HEADROOM, NO_DEVICE, Entry, Side
 from hedgerow.incidents.alerts import MAX_LISTED

@@ -9,8 +9,8 @@ from hedgerow.auditing.findings import Details, Findings
 from hedgerow.auditing.history_split import IS_BENIGN
 from hedgerow.auditing.stages.contract import StageInput
 from hedgerow.auditing.stages.gateway_trials import Trials, device_days, false_incidents
+from hedgerow.core.quantities import DAY
 from hedgerow.core.validation import StrictModel
-from hedgerow.detectors.novelty.kinds import DAY
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.novelty.scenes import SCENES, Planter
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow.detectors.novelty.kinds import DAY, MINUTE
+from hedgerow.core.quantities import DAY, MINUTE
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.novelty.replay import replay
 from hedgerow.detectors.novelty.scenes import (

@@ -5,7 +5,8 @@ from functools import cache
 
 import polars as pl
 
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
+from hedgerow.detectors.novelty.kinds import LOGINS
 from hedgerow.detectors.novelty.measures import (
     SCALES,
     is_command,

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from hedgerow.core.quantities import HOUR
 from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
-from hedgerow.detectors.novelty.kinds import HOUR
 from hedgerow.flows.addresses import canonical
 from hedgerow.flows.domains import registered_domains
 

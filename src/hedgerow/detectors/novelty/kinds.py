@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
 ABUSED = {"tcp/23": "Telnet", "tcp/2323": "Telnet", "tcp/6667": "IRC", "tcp/5555": "ADB"}
 LOGINS = [f"tcp/{port}" for port in (21, 22, 23, 445, 2323, 3389, 5900)]
 MODBUS = "tcp/502"

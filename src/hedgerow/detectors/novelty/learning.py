@@ -7,10 +7,10 @@ import polars as pl
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
+from hedgerow.core.quantities import HOUR, MINUTE
 from hedgerow.detectors.novelty.baseline import HABIT, MAX_DEVICES, Baseline, Context, Device
 from hedgerow.detectors.novelty.habits import commonest, learn_habits, learn_roaming, with_habit
 from hedgerow.detectors.novelty.identity import Directory, first_directory, is_random_mac
-from hedgerow.detectors.novelty.kinds import HOUR, MINUTE
 from hedgerow.detectors.novelty.measures import (
     BY_DEVICE,
     BY_HABIT,

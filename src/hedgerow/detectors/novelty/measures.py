@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Ints
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.core.sketch import stable_hashes
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, MINUTE
 from hedgerow.detectors.novelty.windows import INBOUND, Windows, device_keys
 from hedgerow.flows.connections import NTP
 

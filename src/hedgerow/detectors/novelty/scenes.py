@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.quantities import HOUR, MINUTE
 from hedgerow.detectors.novelty.baseline import Device, Habit
-from hedgerow.detectors.novelty.kinds import HOUR, MINUTE, MODBUS
+from hedgerow.detectors.novelty.kinds import MODBUS
 from hedgerow.detectors.novelty.learning import identified
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.flows.connections import NTP, judging_time

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, MINUTE
 from hedgerow.flows.clock import Clock
 
 GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR

@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 import polars as pl
 
-from hedgerow.detectors.novelty.kinds import DAY, HOUR
+from hedgerow.core.quantities import DAY, HOUR
 
 ARRIVAL_SECONDS = HOUR
 MAX_NEWCOMERS = 4_096

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.quantities import DAY, HOUR
 from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
 from hedgerow.detectors.novelty.commands import command_text, merged_commands, merged_topics
 from hedgerow.detectors.novelty.habits import MAX_PEERS
-from hedgerow.detectors.novelty.kinds import DAY, HOUR
 from hedgerow.detectors.novelty.learning import identified, learn
 from hedgerow.detectors.novelty.listing import label, printable, usual_peers
 from hedgerow.detectors.novelty.measures import is_habitual

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.quantities import MINUTE
 from hedgerow.core.sketch import distinct, stable_hashes
-from hedgerow.detectors.novelty.kinds import MINUTE
 
 SLOTS = 4  # to a window
 MAX_SLOTS = 16_384

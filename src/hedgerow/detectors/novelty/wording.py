@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.core.quantities import quantity, span
-from hedgerow.detectors.novelty.kinds import DAY, HOUR, LOGINS, MINUTE
+from hedgerow.core.quantities import DAY, HOUR, MINUTE, quantity, span
+from hedgerow.detectors.novelty.kinds import LOGINS
 
 Row = Mapping[str, Any]
 _WINDOWS = {MINUTE: "a minute", HOUR: "an hour", DAY: "a day"}

@@ -18,7 +18,6 @@ CREATE TABLE activity (
 CREATE TABLE watched (hour INTEGER NOT NULL UNIQUE);
 """
 
-HOUR = 3_600
 MAX_STRANGERS = 500  # devices that the model does not know
 MAX_DEVICE_HOURS, MAX_WATCHED_HOURS = 500_000, 100_000
 

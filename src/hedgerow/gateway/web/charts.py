@@ -3,9 +3,10 @@
 import time
 from dataclasses import dataclass
 
+from hedgerow.core.quantities import HOUR
 from hedgerow.gateway.entries import Entry, Evidence
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import HOUR, Total
+from hedgerow.gateway.store.devices import Total
 from hedgerow.gateway.words import terms
 
 _HOURS, _HOURS_BEFORE, _HOURS_AFTER = 48, 12, 6

@@ -11,10 +11,10 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.quantities import HOUR
 from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule, narrowest_rule
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import HOUR
 from hedgerow.gateway.store.history import WAITING, Selection
 from hedgerow.gateway.web.charts import activity_chart, incident_charts
 from hedgerow.gateway.words.directory import Directory
