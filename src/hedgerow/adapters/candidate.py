@@ -26,6 +26,7 @@ class Candidate:
     sequential: bool = False
     fit_cost: float = 1.0
     unproved_twin: str | None = None
+    family: str = ""
 
     @property
     def fits_slowly(self) -> bool:
@@ -51,4 +52,5 @@ def built_in(name: str) -> Candidate:
         sequential=detector.sequential,
         fit_cost=detector.fit_cost,
         unproved_twin=detector.unproved_twin,
+        family=detector.family,
     )

@@ -12,7 +12,8 @@ import polars as pl
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
 from hedgerow.flows.dataset import Flows
-from hedgerow.flows.encoding import TreeView, category_codes
+from hedgerow.flows.categories import category_codes
+from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.layout import matching
 from hedgerow.flows.values import MISSING, Kind
 from hedgerow.readers.names import by_key, column_key, folded
@@ -122,7 +123,7 @@ class _Input:
             return values.replace_strict(places, default=None).to_numpy()
         known = pl.select(folded(pl.lit(pl.Series([str(code).strip() for code in self.codes]))))
         places_of = {code: index for index, code in enumerate(known.to_series())}
-        codes = pl.select(category_codes(pl.lit(values), list(places_of))).to_series().to_numpy()
+        codes = category_codes(values, list(places_of))
         folded_places = pl.Series(np.array([*places_of.values(), np.nan])[codes])
         exact = {str(code).strip(): float(index) for index, code in enumerate(self.codes)}
         return values.replace_strict(exact, default=folded_places).to_numpy()

@@ -1,6 +1,7 @@
 """Running every step of an audit once, reusing those that an interrupted run finished."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.auditing.trial import FIT, Step, steps_of
-from hedgerow.auditing.workers import PendingSteps, run_here, run_on_cluster
+from hedgerow.auditing.cluster import run_on_cluster
+from hedgerow.auditing.pool import run_on_this_machine
+from hedgerow.auditing.worker import PendingSteps
 from hedgerow.core.progress import bar, log
 from hedgerow.model.contract import Model
 
@@ -62,7 +65,7 @@ def run_steps(
 ) -> Outcomes:
     """With `kept`, finished steps and models go there, and leave memory."""
     outcomes, shown = Outcomes(), 0.0
-    pending = _unfinished(plan, candidates, kept, outcomes)
+    pending = list(_unfinished(plan, candidates, kept, outcomes))
     resumable = {candidate.name for candidate in candidates if candidate.built_in}
     costs = {
         step: one.fit_cost if step.name == FIT else STAGES[step.name].cost
@@ -70,10 +73,11 @@ def run_steps(
         for one in candidates
         for step in steps_of(plan, seed, one)
     }
-    with bar("Audit", sum(costs.values())) as advance:
-        for done in (
-            run_on_cluster(plan, pending, scheduler) if scheduler else run_here(plan, pending)
-        ):
+    finishing = (
+        run_on_cluster(plan, pending, scheduler) if scheduler else run_on_this_machine(plan, pending)
+    )
+    with closing(finishing), bar("Audit", sum(costs.values())) as advance:
+        for done in finishing:
             outcomes.add(done.step, done.findings)
             if kept and done.findings and done.step.detector in resumable:
                 kept.keep(done.step, done.findings, done.model)

@@ -12,12 +12,16 @@ _on_command_line = ContextVar("on_command_line", default=False)
 
 
 @contextmanager
-def naming_flags() -> Iterator[None]:
-    token = _on_command_line.set(True)
+def naming_flags(wanted: bool = True) -> Iterator[None]:
+    token = _on_command_line.set(wanted)
     try:
         yield
     finally:
         _on_command_line.reset(token)
+
+
+def are_flags_named() -> bool:
+    return _on_command_line.get()
 
 
 def option(keyword: str, value: str | float | bool | None = None) -> str:

@@ -55,6 +55,11 @@ class Detector:
     def is_available(self) -> bool:
         return not self.neural or all(find_spec(module) for module in ("torch", "onnx"))
 
+    @property
+    def family(self) -> str:
+        """Detectors of a family share fitted parts. One that learns a history has none."""
+        return self.unproved_twin or next((one.tuned_as or "" for one in self.layers), "")
+
     def obstacle(self, job: "Job") -> str | None:
         found = (layer.obstacle(job) for layer in self.layers if layer.obstacle)
         return next(filter(None, found), None)

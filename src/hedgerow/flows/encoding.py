@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats
 from hedgerow.core.coarse import coarse_quantile, fewest_flows
 from hedgerow.core.validation import Positive, StrictModel
@@ -42,12 +43,6 @@ class CategoryCode(StrictModel):
     name: str
     values: list[str]  # folded; any other value sets no column
     fill: str | None = None
-
-
-def category_codes(text: pl.Expr, values: list[str]) -> pl.Expr:
-    """Each cell's index in the folded `values`, or -1."""
-    codes = folded(text).cast(pl.Enum(values), strict=False).to_physical()
-    return codes.cast(pl.Int32).fill_null(-1)
 
 
 def commonest_values(text: pl.Series, fewest: int = 1, most: int = MAX_CATEGORIES) -> list[str]:
@@ -135,13 +130,6 @@ class Encoder(StrictModel):
         groups = [(code.name,) * len(code.values) for code in self.categories]
         return sum(groups, tuple(code.name for code in self.numbers))
 
-    @property
-    def _codes(self) -> list[pl.Expr]:
-        return [
-            category_codes(pl.col(one.name).fill_null(one.fill or ""), one.values)
-            for one in self.categories
-        ]
-
     def __call__(self, frame: pl.DataFrame) -> Floats:
         """(rows, len(sources)) in float64, column-major."""
         matrix = np.zeros((frame.height, len(self.sources)), order="F")
@@ -152,8 +140,9 @@ class Encoder(StrictModel):
                 column -= number.centre
                 column /= number.scale
         start = len(self.numbers)
-        coded = frame.select_seq(self._codes) if self.categories else ()
-        for category, codes in zip(self.categories, map(pl.Series.to_numpy, coded), strict=True):
+        for category in self.categories:
+            text = frame.get_column(category.name)
+            codes = category_codes(text, category.values, category.fill or "")
             known = np.flatnonzero(codes >= 0)
             matrix[known, start + codes[known]] = 1
             start += len(category.values)

@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgerow.core.arrays import Floats
 from hedgerow.core.validation import StrictModel
-from hedgerow.readers.names import folded
+from hedgerow.flows.categories import category_codes
 
 
 class Condition(StrictModel):
@@ -19,8 +19,10 @@ class Condition(StrictModel):
     negated: bool = False
 
     def holds(self, frame: pl.DataFrame) -> np.ndarray:
-        is_among = folded(pl.col(self.column).cast(pl.String)).is_in(self.among)
-        return frame.select((is_among != self.negated).fill_null(False)).to_series().to_numpy()
+        text = frame.get_column(self.column)
+        text = text if text.dtype == pl.String else text.cast(pl.String)
+        holds = (category_codes(text, self.among) >= 0) != self.negated
+        return np.asarray(holds & text.is_not_null().to_numpy() if text.has_nulls() else holds)
 
 
 class Quantity(StrictModel):

@@ -10,12 +10,13 @@ from hedgerow.core.progress import track
 from hedgerow.threat.attacks.registry import ATTACKS, Attack
 from hedgerow.threat.certifier import CertifiableHead
 from hedgerow.threat.cohort import Cohort
-from hedgerow.threat.oracle import Oracle, Search, Target, confirmed
+from hedgerow.threat.oracle import Oracle, Search, Target, confirmed, lowest
 from hedgerow.threat.proof import Prover
 from hedgerow.trees.certifying import DEFAULT_EFFORT
 
 _QUICK_EFFORT = DEFAULT_EFFORT // 50
 _HALVINGS = 8
+_LEAST_BUDGET_IN_PAPER = 0.2
 _FIRST_BATCH, _WORTHWHILE = 48, 0.04
 _SPOT_CHECKS = 32  # flows that are attacked even when proved safe, as a check on the proof
 
@@ -68,9 +69,8 @@ class _BudgetSweep:
         self.oracles: dict[Attack, Oracle] = {}
         for attack in ATTACKS.values():
             runs = attack_seeds if attack.published else 1
-            self.oracles[attack] = Oracle(
-                cohort, target, np.tile(rows, runs), np.tile(scores, runs)
-            )
+            # A flow's runs lie side by side, where a detector can share their work.
+            self.oracles[attack] = Oracle(cohort, target, rows.repeat(runs), scores.repeat(runs))
         self.prover = Prover(cohort, target, heads) if heads else None
         self.evaded, self.values = np.zeros(len(rows), bool), cohort.original.copy()
         self.too_hard = np.zeros(len(rows), bool)
@@ -110,13 +110,36 @@ class _BudgetSweep:
                 break
         return safe
 
+    def _run_published(
+        self, attack: Attack, budget: float, wanted: Bools, benign: Floats, rng: np.random.Generator
+    ) -> None:
+        """Below the paper's own budgets there is one run, which stands for each attack seed."""
+        oracle = self.oracles[attack]
+        slots = np.arange(len(oracle.rows))
+        runs = slots if budget >= _LEAST_BUDGET_IN_PAPER else slots - slots % self.attack_seeds
+        attack_once(
+            attack.search, oracle, budget, wanted[oracle.rows] & (runs == slots), benign, rng
+        )
+        oracle.copy_progress(runs, slots)
+
+    def _run_own(
+        self, attack: Attack, budget: float, wanted: Bools, benign: Floats, rng: np.random.Generator
+    ) -> None:
+        """It goes on from the best that any attack has found."""
+        oracle = self.oracles[attack]
+        for other in self.oracles.values():
+            by_flow = other.best.reshape(len(wanted), -1, other.best.shape[1])
+            values, scores = lowest(by_flow, other.best_score.reshape(len(wanted), -1))
+            oracle.keep_if_better(oracle.rows, values, np.where(self.evaded, np.inf, scores))
+        attack_once(attack.search, oracle, budget, wanted & ~self.evaded, benign, rng)
+
     def run_attacks(
         self, published: bool, budget: float, safe: Bools, benign: Floats, rng: np.random.Generator
     ) -> None:
+        run = self._run_published if published else self._run_own
         for attack, oracle in self.oracles.items():
             if attack.published == published:
-                wanted = (~safe | self.spot_checked) & (published | ~self.evaded)
-                attack_once(attack.search, oracle, budget, wanted[oracle.rows], benign, rng)
+                run(attack, budget, ~safe | self.spot_checked, benign, rng)
                 self.record(oracle.rows[oracle.evaded], oracle.best[oracle.evaded])
 
     def at_budget(
@@ -127,20 +150,20 @@ class _BudgetSweep:
         rejected_before = sum(oracle.rejected for oracle in published)
         safe = always_safe | (budget == 0)  # every flow of the cohort is detected as it stands
         safe |= self.proved(~safe, budget, _QUICK_EFFORT)
+        self.run_attacks(True, budget, safe, benign, rng)
         self.run_attacks(False, budget, safe, benign, rng)
         # Under actions the gap lies in columns that have no formula, which no effort narrows.
         costly = (
             (DEFAULT_EFFORT // 10, 0) if self.cohort.policy.actions else (DEFAULT_EFFORT, _HALVINGS)
         )
         safe |= self.proved(~safe, budget, *costly)
-        self.run_attacks(True, budget, safe, benign, rng)
         # A flow left undecided in a smaller box will not be proved in a larger one.
         self.too_hard |= ~safe & ~self.evaded
         queries = np.concatenate([oracle.queries[oracle.queries > 0] for oracle in published])
         by_paper = np.any([oracle.evaded for oracle in published], axis=0)
         return BudgetResult(
             budget=budget,
-            by_paper=by_paper.reshape(self.attack_seeds, -1),
+            by_paper=by_paper.reshape(-1, self.attack_seeds).T,
             evaded=self.evaded.copy(),
             safe=safe if self.prover else None,
             queries=float(queries.mean()) if len(queries) else 0.0,

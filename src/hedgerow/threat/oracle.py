@@ -28,6 +28,12 @@ class Target(Protocol):
     def judge(self, flows: pl.DataFrame) -> Judgement: ...
 
 
+def lowest(values: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """Of each slot's turns, the first with the lowest score."""
+    best = np.arange(len(scores)), scores.argmin(axis=1)
+    return values[best], scores[best]
+
+
 class Oracle:
     """One attack's progress on some flows of a cohort, kept from each budget to the next.
 
@@ -72,20 +78,43 @@ class Oracle:
         A proposal is rejected, at no cost and with an infinite score, if it projects onto
         `known`. So is one for a slot that is no longer active.
         """
-        values = self.cohort.project(self.rows[slots], proposed, self.box.take(slots))
-        live = ~self.evaded[slots] & (self.queries[slots] < self._allowance[slots])
-        new = ((values != known) & ~np.isnan(values)).any(axis=1)
+        values, scores = self.ask_in_turn(slots, proposed[:, None], known)
+        return values[:, 0], scores[:, 0]
+
+    def ask_in_turn(self, slots: Ints, proposed: Floats, known: Floats) -> tuple[Floats, Floats]:
+        """As if each turn of the (slots, turns, values) proposals were asked after the last.
+
+        They are scored in one batch, as much of a batch's cost does not depend on its size.
+        """
+        left = (self._allowance[slots] - self.queries[slots]) * ~self.evaded[slots]
+        own = np.broadcast_to(slots[:, None], proposed.shape[:2])
+        live, values = np.broadcast_to(left[:, None] > 0, own.shape), proposed.copy()
+        if live.any():
+            box = self.box.take(own[live])
+            values[live] = self.cohort.project(self.rows[own[live]], proposed[live], box)
+        new = ((values != known[:, None]) & ~np.isnan(values)).any(axis=2)
+        live = new.cumsum(axis=1) - new < left[:, None]
+        scores, missed, asked = np.full(own.shape, np.inf), np.zeros(own.shape, bool), live & new
+        if asked.any():
+            verdicts = self.target.judge(self.cohort.flows(self.rows[own[asked]], values[asked]))
+            scores[asked], missed[asked] = verdicts.score, ~verdicts.alert
+        live &= missed.cumsum(axis=1) == missed  # up to the first success
+        scores[~live], asked = np.inf, live & new
         self.rejected += int((live & ~new).sum())
-        scores, asked = np.full(len(slots), np.inf), np.flatnonzero(live & new)
-        if len(asked):
-            verdicts = self.target.judge(self.cohort.flows(self.rows[slots[asked]], values[asked]))
-            scores[asked] = verdicts.score
-            self.evaded[slots[asked]] |= ~verdicts.alert
-            self.queries[slots[asked]] += 1
-            self.score_moved |= bool((scores[asked] != self._first_score[slots[asked]]).any())
+        self.queries[slots] += asked.sum(axis=1)
+        self.evaded[slots] |= missed.any(axis=1)
+        self.score_moved |= bool((scores[asked] != self._first_score[own[asked]]).any())
+        self.keep_if_better(slots, *lowest(values, scores))
+        return values, scores
+
+    def keep_if_better(self, slots: Ints, values: Floats, scores: Floats) -> None:
         better = scores < self.best_score[slots]
         self.best[slots[better]], self.best_score[slots[better]] = values[better], scores[better]
-        return values, scores
+
+    def copy_progress(self, source: Ints, slots: Ints) -> None:
+        """Each of `slots` goes on from where its `source` has got to."""
+        for state in (self.best, self.best_score, self.evaded):
+            state[slots] = state[source]
 
     def close(self) -> None:
         """Recheck each success against the policy and the scorer, and drop any that fails."""

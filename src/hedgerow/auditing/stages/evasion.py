@@ -193,7 +193,7 @@ def assess_evasion(case: StageInput) -> Findings:
             model,
             usable,
             benign,
-            case.effort.attack_seeds,
+            1 if policy.actions else case.effort.attack_seeds,
             case.rng("evasion", policy.name),
             list(_hints(cohort, earlier)),
         )

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats, Ints
 from hedgerow.core.threads import thread_count
-from hedgerow.flows.encoding import category_codes, commonest_values
+from hedgerow.flows.encoding import commonest_values
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -22,8 +23,7 @@ def _one_hot(text: pl.Series, known: int, most: int) -> Floats:
     """The commonest values among the first `known` rows. Any other value sets no column."""
     text = text.cast(pl.String).fill_null("")
     values = commonest_values(text[:known], most=most)
-    codes = pl.select(category_codes(pl.lit(text), values)).to_numpy()
-    return (codes == np.arange(len(values))).astype(float)
+    return (category_codes(text, values)[:, None] == np.arange(len(values))).astype(float)
 
 
 @dataclass(frozen=True)

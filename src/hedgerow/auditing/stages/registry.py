@@ -32,6 +32,7 @@ class Stage:
     first_seed_only: bool = False
     # It gets the model without the noise of its codes, to study the classifier or add that itself.
     noiseless: bool = False
+    needs_only_model: bool = False  # and no part that its fit made, so any worker can run it
 
 
 STAGES = {
@@ -73,11 +74,11 @@ STAGES = {
         attribution.assess_attribution,
         attribution.AttributionDetails,
         attribution.METRICS,
-        noiseless=True,
+        noiseless=True, needs_only_model=True,
     ),
-    "noise": Stage(noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5),
+    "noise": Stage(noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5, needs_only_model=True),
     "evasion": Stage(
-        evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0, noiseless=True
+        evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0, noiseless=True, needs_only_model=True
     ),
     "hardening": Stage(
         hardening.assess_hardening, hardening.HardeningDetails, (), first_seed_only=True

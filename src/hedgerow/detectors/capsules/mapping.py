@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
+from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats, Ints
 from hedgerow.core.coarse import coarse_cuts, coarse_quantile
 from hedgerow.core.validation import StrictModel
-from hedgerow.flows.encoding import Encoder, category_codes, shared_values
+from hedgerow.flows.encoding import Encoder, shared_values
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
 
@@ -51,8 +52,7 @@ class Scale(StrictModel):
 
     def numbers(self, frame: pl.DataFrame) -> Floats:
         if self.values is not None:
-            codes = frame.select(category_codes(pl.col(self.name), self.values))
-            return codes.to_series().to_numpy() + 1.0
+            return category_codes(frame.get_column(self.name), self.values) + 1.0
         values = frame.get_column(self.name).to_numpy()
         return np.where(np.isnan(values), self.fill, values).clip(-_LARGEST, _LARGEST)
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from hedgerow.core.arrays import Floats
-from hedgerow.threat.oracle import Oracle
+from hedgerow.threat.oracle import Oracle, lowest
 
 RESTARTS = 3
 STEP_FRACTIONS = (0.5, 0.25, 0.125)  # one for each sweep
+_SIGNS = np.array([1, -1])
 
 
 def coordinate_descent(oracle: Oracle, benign: Floats, rng: np.random.Generator) -> None:
@@ -14,18 +15,17 @@ def coordinate_descent(oracle: Oracle, benign: Floats, rng: np.random.Generator)
     lower, upper = oracle.box
     reach = np.maximum(upper - oracle.original, oracle.original - lower)
     for restart in range(RESTARTS):
-        slots = oracle.active()
+        if not len(slots := oracle.active()):
+            return
         point, score = oracle.best[slots], oracle.best_score[slots]
         if restart:
             anywhere = lower[slots] + rng.random(point.shape) * (upper - lower)[slots]
             point, score = oracle.ask(slots, anywhere, np.full_like(point, np.nan))
         for fraction in STEP_FRACTIONS:
-            each = np.arange(len(slots))
             for columns in rng.random(point.shape).argsort(axis=1).T:
-                centre = point.copy()
-                for sign in (1, -1):
-                    proposed = centre.copy()
-                    proposed[each, columns] += sign * fraction * reach[slots, columns]
-                    values, scores = oracle.ask(slots, proposed, centre)
-                    better = scores < score
-                    point[better], score[better] = values[better], scores[better]
+                proposed = np.repeat(point[:, None], len(_SIGNS), axis=1)
+                steps = fraction * reach[slots, columns, None] * _SIGNS
+                proposed[np.arange(len(slots)), :, columns] += steps
+                values, scores = lowest(*oracle.ask_in_turn(slots, proposed, point))
+                better = scores < score
+                point[better], score[better] = values[better], scores[better]

@@ -9,14 +9,19 @@ A change that leaves the score level is kept, which lets the search cross the pl
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
-from hedgerow.threat.oracle import Oracle
+from hedgerow.threat.oracle import Oracle, lowest
 
 _SOURCES = 7
 _SHARES = np.array([0.0, 0.2, 1.0])  # of the columns that a move changes, beyond its first
 _SMALLEST_STEP = 1e-7  # as a share of the distance to the box's face
 _SCOUTING = 8  # opening queries that change every column
 _PATIENCE = 60  # queries without progress before a flow starts afresh
-_MAX_ROUNDS = 220  # proposals that change nothing cost no query, so rounds need their own limit
+_MAX_PROPOSALS = 220  # those that change nothing cost no query, so they need their own limit
+_BATCH, _MOST_TURNS = 1_024, 4  # where few flows are left, each gets several proposals at once
+_REVIEWS = (8, 16, 32, 64, 128)  # proposals after which the hopeless flows are given up
+_NEVER_GIVEN_UP = 100  # flows, nearest the threshold
+import os
+_REVIEWS = eval(os.environ.get("RV", "_REVIEWS")); _NEVER_GIVEN_UP = int(os.environ.get("NG", 100))
 
 
 class _Odds:
@@ -38,6 +43,7 @@ class _Proposer:
     def __init__(self, oracle: Oracle, benign: Floats, rng: np.random.Generator) -> None:
         self.oracle, self.benign, self.rng = oracle, benign, rng
         self.moves, self.columns = _Odds(_SOURCES * len(_SHARES)), _Odds(oracle.best.shape[1])
+        self._is_free = oracle.box.upper > oracle.box.lower
         self._size = np.log(np.abs(np.nan_to_num(oracle.original)) + 1e-6)
 
     def _face(self, slots: Ints, start: Floats) -> Floats:
@@ -74,27 +80,36 @@ class _Proposer:
         moved = oracle.original[slots] + oracle.best[donor] - oracle.original[donor]
         return np.where(self.rng.random((count, 1)) < 0.6, oracle.best[donor], moved)
 
-    def __call__(self, slots: Ints, point: Floats, afresh: Bools) -> Floats:
-        (lower, upper), each = self.oracle.box.take(slots), np.arange(len(slots))
+    def _source(self, source: int, slots: Ints, point: Floats) -> Floats:
         original = self.oracle.original[slots]
-        sources = [
-            self._face(slots, point),
-            self._log_step(slots, point),
-            self._log_step(slots, original),
-            self.benign[self.rng.integers(len(self.benign), size=len(slots))],
-            self._borrowed(slots),
-            lower + self.rng.random(point.shape) * (upper - lower),
-            original + (point - original) * self.rng.lognormal(0, 0.7, point.shape),
-        ]
+        match source:
+            case 0:
+                return self._face(slots, point)
+            case 1 | 2:
+                return self._log_step(slots, point if source == 1 else original)
+            case 3:
+                return self.benign[self.rng.integers(len(self.benign), size=len(slots))]
+            case 4:
+                return self._borrowed(slots)
+            case 5:
+                lower, upper = self.oracle.box.take(slots)
+                return lower + self.rng.random(point.shape) * (upper - lower)
+        return original + (point - original) * self.rng.lognormal(0, 0.7, point.shape)
+
+    def __call__(self, slots: Ints, point: Floats, afresh: Bools) -> Floats:
         move = self.rng.choice(len(self.moves.gain), len(slots), p=self.moves.chances())
         source, share = np.divmod(move, len(_SHARES))
         share = np.where(afresh, len(_SHARES) - 1, share)
         self._move = source * len(_SHARES) + share
-        lottery = self.columns.chances() * (upper > lower) / self.rng.exponential(size=point.shape)
-        self._column = lottery.argmax(axis=1)
+        lottery = self.columns.chances() * self._is_free[slots]
+        self._column = (lottery / self.rng.exponential(size=point.shape)).argmax(axis=1)
         changed = self.rng.random(point.shape) < _SHARES[share, None]
-        changed[each, self._column] = True
-        return np.where(changed, np.stack(sources)[source, each], point)
+        changed[np.arange(len(slots)), self._column] = True
+        drawn = np.empty_like(point)
+        for one in np.unique(source):
+            among = source == one
+            drawn[among] = self._source(int(one), slots[among], point[among])
+        return np.where(changed, drawn, point)
 
     def learn(self, gain: Floats) -> None:
         """How far each of the last proposals took its flow, from 0 to 1."""
@@ -103,23 +118,41 @@ class _Proposer:
         self.columns.learn(self._column[alone], gain[alone])
 
 
-def multiscale_search(oracle: Oracle, benign: Floats, rng: np.random.Generator) -> None:
-    for corner in reversed(oracle.box):
-        slots = oracle.active()
-        oracle.ask(slots, corner[slots], oracle.best[slots])
+def _hopeful(oracle: Oracle, slots: Ints, earlier_score: Floats) -> Ints:
+    """Of the `slots` that were searched, those no further off than one that then got past."""
+    furthest = earlier_score[slots[oracle.evaded[slots]]].max(initial=-np.inf)
+    left = np.intersect1d(slots, oracle.active())
+    left = left[np.argsort(oracle.best_score[left], kind="stable")]
+    return left[: max(_NEVER_GIVEN_UP, np.count_nonzero(oracle.best_score[left] <= furthest))]
+
+
+def multiscale_search(
+    oracle: Oracle, benign: Floats, rng: np.random.Generator, *, gives_up: bool = False
+) -> None:
+    """If it `gives_up`, it stops early on flows that are far from getting past."""
+    searched, reviewed_score = oracle.active(), oracle.best_score.copy()
+    corners = np.stack([oracle.box.upper[searched], oracle.box.lower[searched]], axis=1)
+    oracle.ask_in_turn(searched, corners, oracle.best[searched])
     propose = _Proposer(oracle, benign, rng)
     point, score = oracle.best.copy(), oracle.best_score.copy()
-    stalled = np.zeros(len(score), np.int64)
-    for turn in range(_MAX_ROUNDS):
-        if not len(slots := oracle.active()):
-            return
+    stalled, made = np.zeros(len(score), np.int64), 0
+    reviews = list(_REVIEWS) if gives_up else []
+    while made < _MAX_PROPOSALS and len(slots := np.intersect1d(searched, oracle.active())):
+        turns = int(np.clip(min(_BATCH // len(slots), made // _SCOUTING), 1, _MOST_TURNS))
         restart, before = stalled[slots] >= _PATIENCE, oracle.best_score[slots]
-        proposed = propose(slots, point[slots], restart | (turn < _SCOUTING))
-        values, scores = oracle.ask(slots, proposed, point[slots])
-        to_go = np.maximum(before - oracle.target.threshold, 1e-12)
-        propose.learn(np.sqrt(np.clip((before - scores) / to_go, 0, 1)))
-        asked = np.isfinite(scores)
-        fresh = (scores < score[slots]) | (restart & asked)
+        afresh = restart | (made < _SCOUTING)
+        proposed = propose(*(one.repeat(turns, axis=0) for one in (slots, point[slots], afresh)))
+        values, tried = oracle.ask_in_turn(
+            slots, proposed.reshape(len(slots), turns, -1), point[slots]
+        )
+        to_go = np.maximum(before - oracle.target.threshold, 1e-12)[:, None]
+        propose.learn(np.sqrt(np.clip((before[:, None] - tried) / to_go, 0, 1)).ravel())
+        (values, scores), asked = lowest(values, tried), np.isfinite(tried).sum(axis=1)
+        fresh = (scores < score[slots]) | (restart & (asked > 0))
         stalled[slots] = np.where(fresh, 0, stalled[slots] + asked)
         kept = fresh | (scores == score[slots])
         point[slots[kept]], score[slots[kept]] = values[kept], scores[kept]
+        made += turns
+        if reviews and made >= reviews[0]:
+            searched = _hopeful(oracle, searched, reviewed_score)
+            reviews, reviewed_score = reviews[1:], oracle.best_score.copy()

@@ -1,6 +1,7 @@
 """Every attack by name. Each one is run at every budget, and counts towards `asr`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from hedgerow.threat.attacks.coordinate import coordinate_descent
 from hedgerow.threat.attacks.multiscale import multiscale_search
@@ -17,5 +18,5 @@ class Attack:
 
 ATTACKS = {
     "Algorithm 1": Attack(coordinate_descent, published=True),
-    "multi-scale": Attack(multiscale_search),
+    "multi-scale": Attack(partial(multiscale_search, gives_up=True)),
 }

@@ -1,49 +1,17 @@
-"""Where an audit's steps run: in this process, or on a Dask cluster. The steps are the same."""
+"""Running an audit's steps on a Dask cluster."""
 
 import threading
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable
+from typing import Any
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.trial import FIT, Step, Trial
+from hedgerow.auditing.worker import Done, PendingSteps
 from hedgerow.core.cluster import connect, share
-from hedgerow.core.progress import log
 from hedgerow.model.contract import Model
-
-
-@dataclass(frozen=True)
-class PendingSteps:
-    """One detector's unfinished steps for one seed. `model` is set if its fit is finished."""
-
-    candidate: Candidate
-    steps: list[Step]
-    model: Model | None
-
-
-class Done(NamedTuple):
-    step: Step
-    findings: Findings | None
-    model: Model | None  # for a fit of a built-in detector
-
-
-def run_here(plan: AuditPlan, pending: Iterator[PendingSteps]) -> Iterator[Done]:
-    trial = None
-    for work in pending:
-        seed, model = work.steps[0].seed, work.model
-        if trial is None or (trial.seed, trial.sequential) != (seed, work.candidate.sequential):
-            trial = None  # frees the last seed's rows first
-            trial = Trial(plan, seed, work.candidate.sequential)
-        log.info(f"Seed {seed}: {work.candidate.name}")
-        for step in work.steps:
-            if step.name == FIT:
-                model, findings = trial.fit(work.candidate)
-                yield Done(step, findings, model if work.candidate.built_in else None)
-            elif model:
-                yield Done(step, trial.assess(work.candidate, model, step.name), None)
 
 
 class _Latest:
@@ -77,8 +45,8 @@ def _assess(
 
 
 def run_on_cluster(
-    plan: AuditPlan, pending: Iterator[PendingSteps], address: str
-) -> Iterator[Done]:
+    plan: AuditPlan, pending: Iterable[PendingSteps], address: str
+) -> Generator[Done]:
     """The scheduler holds every input, so it can rerun whatever a lost worker had."""
     with connect(address) as client:
         from distributed import as_completed
