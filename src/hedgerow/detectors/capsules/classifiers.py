@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from hedgerow.detectors.capsules.encoders import dense
 
@@ -33,6 +34,14 @@ class Gru(nn.Module):
         self.reset, self.update, self.candidate = (
             nn.Linear(nodes + width, nodes) for _ in range(3)
         )
+
+    def from_zeros(self, y: Tensor) -> Tensor:
+        """The first step. Its state is all zeros, so most of the products can be left out."""
+        update, candidate = (
+            linear(y, layer.weight[:, layer.out_features :], layer.bias)
+            for layer in (self.update, self.candidate)
+        )
+        return update.sigmoid() * candidate.tanh()
 
     def forward(self, y: Tensor, s: Tensor, memory: Tensor) -> State:
         both = torch.cat([s, y], 1)
@@ -106,7 +115,10 @@ class Recurrent(nn.Module):
         s = memory = sequence[:, 0].detach() @ self.blank
         states = []
         for step in range(self.steps):
-            s, memory = self.cell(sequence[:, step], s, memory)
+            if step == 0 and isinstance(self.cell, Gru):
+                s = self.cell.from_zeros(sequence[:, 0])
+            else:
+                s, memory = self.cell(sequence[:, step], s, memory)
             states.append(s)
         return self.attention(torch.stack(states, 1)) if self.attention else s
 

@@ -6,6 +6,8 @@ Kinds of move, and columns, are chosen in proportion to how far they have lowere
 A change that leaves the score level is kept, which lets the search cross the plateaus of trees.
 """
 
+import itertools
+
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
@@ -18,10 +20,8 @@ _SCOUTING = 8  # opening queries that change every column
 _PATIENCE = 60  # queries without progress before a flow starts afresh
 _MAX_PROPOSALS = 220  # those that change nothing cost no query, so they need their own limit
 _BATCH, _MOST_TURNS = 1_024, 4  # where few flows are left, each gets several proposals at once
-_REVIEWS = (8, 16, 32, 64, 128)  # proposals after which the hopeless flows are given up
-_NEVER_GIVEN_UP = 100  # flows, nearest the threshold
-import os
-_REVIEWS = eval(os.environ.get("RV", "_REVIEWS")); _NEVER_GIVEN_UP = int(os.environ.get("NG", 100))
+_FOR_EVERY_FLOW = 16  # proposals, before a search that gives up keeps to the hopeful flows
+_HOPEFUL, _HOPEFUL_FOR_EACH_EVASION = 100, 12
 
 
 class _Odds:
@@ -118,29 +118,30 @@ class _Proposer:
         self.columns.learn(self._column[alone], gain[alone])
 
 
-def _hopeful(oracle: Oracle, slots: Ints, earlier_score: Floats) -> Ints:
-    """Of the `slots` that were searched, those no further off than one that then got past."""
-    furthest = earlier_score[slots[oracle.evaded[slots]]].max(initial=-np.inf)
-    left = np.intersect1d(slots, oracle.active())
-    left = left[np.argsort(oracle.best_score[left], kind="stable")]
-    return left[: max(_NEVER_GIVEN_UP, np.count_nonzero(oracle.best_score[left] <= furthest))]
+def _hopeful(oracle: Oracle, searched: Ints) -> Ints:
+    """The flows nearest the threshold, and more of them the more that the search has got past."""
+    left = searched[~oracle.evaded[searched]]
+    count = _HOPEFUL + _HOPEFUL_FOR_EACH_EVASION * (len(searched) - len(left))
+    return left[np.argsort(oracle.best_score[left], kind="stable")[:count]]
 
 
 def multiscale_search(
     oracle: Oracle, benign: Floats, rng: np.random.Generator, *, gives_up: bool = False
 ) -> None:
     """If it `gives_up`, it stops early on flows that are far from getting past."""
-    searched, reviewed_score = oracle.active(), oracle.best_score.copy()
+    searched = oracle.active()
     corners = np.stack([oracle.box.upper[searched], oracle.box.lower[searched]], axis=1)
     oracle.ask_in_turn(searched, corners, oracle.best[searched])
     propose = _Proposer(oracle, benign, rng)
     point, score = oracle.best.copy(), oracle.best_score.copy()
-    stalled, made = np.zeros(len(score), np.int64), 0
-    reviews = list(_REVIEWS) if gives_up else []
-    while made < _MAX_PROPOSALS and len(slots := np.intersect1d(searched, oracle.active())):
-        turns = int(np.clip(min(_BATCH // len(slots), made // _SCOUTING), 1, _MOST_TURNS))
+    stalled, made = np.zeros((2, len(score)), np.int64)
+    for round_ in itertools.count():
+        wanted = _hopeful(oracle, searched) if gives_up and round_ >= _FOR_EVERY_FLOW else searched
+        if not len(slots := np.intersect1d(wanted[made[wanted] < _MAX_PROPOSALS], oracle.active())):
+            return
+        turns = int(np.clip(min(_BATCH // len(slots), round_ // _SCOUTING + 1), 1, _MOST_TURNS))
         restart, before = stalled[slots] >= _PATIENCE, oracle.best_score[slots]
-        afresh = restart | (made < _SCOUTING)
+        afresh = restart | (round_ < _SCOUTING)
         proposed = propose(*(one.repeat(turns, axis=0) for one in (slots, point[slots], afresh)))
         values, tried = oracle.ask_in_turn(
             slots, proposed.reshape(len(slots), turns, -1), point[slots]
@@ -152,7 +153,4 @@ def multiscale_search(
         stalled[slots] = np.where(fresh, 0, stalled[slots] + asked)
         kept = fresh | (scores == score[slots])
         point[slots[kept]], score[slots[kept]] = values[kept], scores[kept]
-        made += turns
-        if reviews and made >= reviews[0]:
-            searched = _hopeful(oracle, searched, reviewed_score)
-            reviews, reviewed_score = reviews[1:], oracle.best_score.copy()
+        made[slots] += turns
