@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hedgerow.detectors.cnn.backprop import Convolutions, first_layer
+from hedgerow.detectors.cnn.backprop import FIRST_CHANNELS, Convolutions
 from hedgerow.detectors.cnn.scorer import CHANNELS, LATENTS
-from hedgerow.detectors.cnn.windows import InputWindows
+from hedgerow.detectors.cnn.windows import TAP_WIDTH, TAPS, InputWindows
 
 
 def _track(norm: Any, mean: Tensor, variance: Tensor, positions: int) -> None:
@@ -27,8 +27,9 @@ class Cnn(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.conv1, self.norm1 = nn.Conv1d(1, 32, 5, padding=2, bias=False), nn.BatchNorm1d(32)
-        self.conv2 = nn.Conv1d(32, CHANNELS, 3, padding=1, bias=False)
+        self.conv1 = nn.Conv1d(1, FIRST_CHANNELS, 5, padding=2, bias=False)
+        self.norm1 = nn.BatchNorm1d(FIRST_CHANNELS)
+        self.conv2 = nn.Conv1d(FIRST_CHANNELS, CHANNELS, 3, padding=1, bias=False)
         self.norm2 = nn.BatchNorm1d(CHANNELS)
         self.latent = nn.Sequential(nn.Linear(CHANNELS, LATENTS), nn.LayerNorm(LATENTS))
         self.output = nn.Sequential(
@@ -58,9 +59,10 @@ class Cnn(nn.Module):
         """(windows, CHANNELS) under the running statistics, which fold into the weights."""
         one: Any = self.norm1
         two: Any = self.norm2
-        hidden = first_layer(taps, self._first_weights(one.running_mean, one.running_var))
+        first = self._first_weights(one.running_mean, one.running_var)
+        hidden = (taps.reshape(-1, TAP_WIDTH) @ first).relu_().reshape(-1, TAPS * FIRST_CHANNELS)
         scale, shift = _affine(two, two.running_mean, two.running_var)
-        return torch.addmm(shift, hidden, self._second_weights() * scale).relu()
+        return torch.addmm(shift, hidden, self._second_weights() * scale).relu_()
 
     def _pooled_in_batch(self, windows: InputWindows, positions: int) -> Tensor:
         """(rows, CHANNELS) under the batch's own statistics."""

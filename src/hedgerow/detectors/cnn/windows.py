@@ -89,14 +89,6 @@ def _gather(index: Ints, starts: Ints, width: int, by_window: Floats, by_row: Fl
 
 
 @kernel
-def _scatter(index: Ints, starts: Ints, width: int, by_row: Floats, by_window: Floats) -> None:
-    for row in range(len(by_row)):
-        _add(by_window[0], by_row[row], 1 - (starts[row + 1] - starts[row]) / width)
-        for at in range(starts[row], starts[row + 1]):
-            _add(by_window[index[uint64(at)]], by_row[row], 1 / width)
-
-
-@kernel
 def _moments(taps: Floats, shares: Floats, sums: Floats) -> None:
     """Products of the middle tap's entries. Its last is 1, which gives the means too."""
     for window in range(len(taps)):
@@ -139,12 +131,6 @@ class InputWindows:
         by_row = np.zeros((self.rows, by_window.shape[1]), np.float32)
         _gather(self.index, self.starts, self.width, by_window, by_row)
         return by_row
-
-    def spread(self, by_row: Floats) -> Floats:
-        """(windows, channels): the transpose of `pool`, and so its gradient."""
-        by_window = np.zeros((len(self.taps), by_row.shape[1]), np.float32)
-        _scatter(self.index, self.starts, self.width, by_row, by_window)
-        return by_window
 
     @cached_property
     def shares(self) -> Floats:

@@ -114,7 +114,7 @@ trailing_zeros: Callable[..., Any] = intrinsic(_trailing_zeros)
 
 
 def _define(operation: Any, instruction: str) -> None:
-    """Give lanes an operator: an LLVM instruction, or a comparison of integers."""
+    """Give lanes an operator: an LLVM instruction, or a comparison."""
     compares = not instruction[0].isalpha()
 
     @intrinsic
@@ -124,6 +124,8 @@ def _define(operation: Any, instruction: str) -> None:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             first = _spread(context, builder, args[0], a, lanes)
             second = _spread(context, builder, args[1], b, lanes)
+            if compares and isinstance(lanes.dtype, types.Float):
+                return builder.fcmp_ordered(instruction, first, second)
             if compares:
                 compare = builder.icmp_signed if lanes.dtype.signed else builder.icmp_unsigned
                 return compare(instruction, first, second)
