@@ -4,7 +4,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from hedgerow.core.errors import InputError
-from hedgerow.trees import bin_columns, grow_forest, holdout_scores
+from hedgerow.trees import Holdout, bin_columns, grow_forest, holdout_scores
+from hedgerow.trees.kernels.grow import Grower, bootstrap
 
 
 def test_values_that_many_rows_share_lose_nothing():
@@ -47,6 +48,39 @@ def test_holdout_scores_are_the_forests_predictions_at_any_thread_count(table, t
         results.append(np.concatenate([scores, forest.margin(x)]))
     assert np.array_equal(*results)
     assert np.flatnonzero(forest.used_features).tolist() == [0, 2, 3, 4]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_dropping_settled_rows_changes_no_alert(table, threads, count):
+    x, y = table
+    threads(count)
+    binned = bin_columns(x[:900])
+    holdout = Holdout(binned, y[:900], binned.apply(x[900:]), seed=3)
+    for trees, columns in [(1, [0]), (2, [1, 2]), (25, [0, 3, 4]), (10, [2]), (25, [1, 2])]:
+        forest = grow_forest(binned, y[:900], trees=trees, seed=3, columns=columns)
+        scores = holdout.scores(columns, trees)
+        assert np.abs(scores - forest.predict(x[900:])).max() < 1e-11
+        assert np.array_equal(holdout.alerts(columns, trees), scores >= 0.5)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(40, 3), (40, 20), (600, 2), (600, 7), (600, 13)])
+def test_the_root_has_the_best_gini_split(rows, width):
+    rng = np.random.default_rng(rows + width)
+    x = rng.integers(0, 8, (rows, width)).astype(float)
+    y = x[:, -1] + x[:, 0] + rng.normal(0, 3, rows) > 7
+    binned = bin_columns(x)
+    signed = np.where(y, 1 / y.sum(), -1 / (~y).sum())
+    drawn = bootstrap(signed, np.uint64(5))
+    row, weight = drawn.samples >> 32, (drawn.samples & 0xFFFFFFFF) >> 1
+
+    def impurity(column, cut):
+        left = binned.codes[row, column] <= cut
+        sides = [np.bincount(y[row][side], weight[side], 2) for side in (left, ~left)]
+        return sum(side.prod() / max(side.sum(), 1) for side in sides)
+
+    columns, cuts, *_ = Grower(binned.codes.T, np.arange(width), tries=width).tree(drawn)
+    least = min(impurity(column, cut) for column in range(width) for cut in range(8))
+    assert impurity(columns[0], cuts[0]) == pytest.approx(least)
 
 
 def test_one_useful_column_among_constant_ones_is_always_found():

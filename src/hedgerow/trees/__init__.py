@@ -6,7 +6,7 @@ Numba is imported only when a kernel first runs, so this package is as quick to 
 from hedgerow.trees.binning import Binned, bin_columns
 from hedgerow.trees.certifying import DEFAULT_EFFORT, Certificates, Link
 from hedgerow.trees.forest import Forest
-from hedgerow.trees.growing import grow_forest, holdout_scores
+from hedgerow.trees.growing import Holdout, grow_forest, holdout_scores
 from hedgerow.trees.importers import UnsupportedModel
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Binned",
     "Certificates",
     "Forest",
+    "Holdout",
     "Link",
     "UnsupportedModel",
     "bin_columns",

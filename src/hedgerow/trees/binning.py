@@ -19,7 +19,7 @@ class Binned:
     """A table's bins. A value's bin is the number of its column's edges that lie below it."""
 
     codes: Ints
-    """(rows, columns) uint8."""
+    """(rows, columns) uint8, stored column by column."""
     edges: Floats
     """(columns, 255), rising, and padded with infinity."""
 
@@ -55,7 +55,7 @@ def _bins(edges: Floats, table: Floats) -> Ints:
     def column_bins(column: int) -> Ints:
         return np.searchsorted(edges[column], table[:, column]).astype(np.uint8)
 
-    return np.ascontiguousarray(np.array(parallel_map(column_bins, range(len(edges)))).T)
+    return np.array(parallel_map(column_bins, range(len(edges)))).T
 
 
 def _column_edges(column: Floats) -> Floats:

@@ -1,12 +1,12 @@
 """Random forests on binned columns: Gini, bootstrap, sqrt features, no limit on depth."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+import threading
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.core.arrays import Floats, Ints
+from hedgerow.core.arrays import Bools, Floats, Ints
 from hedgerow.core.errors import InputError
 from hedgerow.core.threads import parallel_map, thread_count
 from hedgerow.trees.binning import Binned
@@ -14,9 +14,7 @@ from hedgerow.trees.forest import Forest
 from hedgerow.trees.nodes import Nodes
 
 if TYPE_CHECKING:
-    from hedgerow.trees.kernels.grow import Grower
-
-Result = TypeVar("Result")
+    from hedgerow.trees.kernels.grow import Bootstrap
 
 
 def grow_forest(
@@ -39,13 +37,23 @@ def grow_forest(
     >>> (forest.predict([[2, 0, 0], [-2, 0, 0]]) > 0.5).tolist()
     [True, False]
     """
-    chosen = _checked_columns(binned, columns)
-    grown = _each_tree(
-        binned, y, weights, chosen, None, trees, seed, lambda one: one.last_tree(), split_power
-    )
-    column, cut, left, cover, share = (np.concatenate(part) for part in zip(*grown, strict=True))
-    split = column >= 0
-    feature = np.where(split, chosen[column], -1)
+    from hedgerow.trees.kernels.grow import Grower, bootstrap
+
+    chosen, seeds = _checked_columns(binned, columns), _tree_seeds(seed, trees)
+    if not 0 <= split_power <= 1:
+        raise InputError("`split_power` must be from 0 to 1.")
+    codes, signed = _by_column(binned.codes), _signed_weights(len(binned.codes), y, weights)
+    waiting, by_number = iter(range(trees)), {}
+
+    def work(_thread: int) -> None:
+        grower = Grower(codes, chosen, int(len(chosen) ** split_power))
+        for tree in waiting:
+            by_number[tree] = grower.tree(bootstrap(signed, seeds[tree]))
+
+    parallel_map(work, range(min(trees, thread_count())))
+    grown = [by_number[tree] for tree in range(trees)]
+    feature, cut, left, cover, share = (np.concatenate(part) for part in zip(*grown, strict=True))
+    split = feature >= 0
     nodes = Nodes(
         n_features=len(binned.edges),
         base=0.0,
@@ -63,6 +71,54 @@ def grow_forest(
     return Forest(nodes.to_arrays())
 
 
+class Holdout:
+    """Forests on many sets of columns, judged on held-out rows that come from `binned.apply`.
+
+    No forest is built, a branch that no held-out row reaches is not grown, and each tree's
+    bootstrap sample is drawn only once.
+    """
+
+    def __init__(self, binned: Binned, y: ArrayLike, held: Ints, *, seed: int) -> None:
+        if held.dtype != np.uint8 or held.ndim != 2 or held.shape[1] != len(binned.edges):
+            raise InputError("The held-out rows must come from `binned.apply`.")
+        self._binned, self._seed = binned, seed
+        self._codes, self._held = _by_column(binned.codes), _by_column(held)
+        self._signed = _signed_weights(len(binned.codes), y, None)
+        self._drawn: dict[np.uint64, Bootstrap] = {}
+
+    def scores(self, columns: ArrayLike | None, trees: int) -> Floats:
+        """(rows,) what `grow_forest` with the same arguments would predict."""
+        return self._vote(columns, trees, until_majority=False)
+
+    def alerts(self, columns: ArrayLike | None, trees: int) -> Bools:
+        """(rows,) `scores >= 0.5`, sooner: a row is dropped once no later tree can change that."""
+        return self._vote(columns, trees, until_majority=True) >= 0.5
+
+    def _vote(self, columns: ArrayLike | None, trees: int, *, until_majority: bool) -> Floats:
+        from hedgerow.trees.kernels.grow import FULL_VOTE, Grower, bootstrap
+
+        chosen = _checked_columns(self._binned, columns)
+        waiting, lock = iter(_tree_seeds(self._seed, trees)), threading.Lock()
+        votes, majority = np.zeros(self._held.shape[1], np.int64), trees * FULL_VOTE // 2
+        asked, to_come = np.arange(len(votes)), trees * FULL_VOTE
+
+        def work(_thread: int) -> None:
+            nonlocal asked, to_come
+            grower = Grower(self._codes, chosen, int(len(chosen) ** 0.5), self._held)
+            for seed in waiting:
+                if seed not in self._drawn:
+                    self._drawn[seed] = bootstrap(self._signed, seed)
+                given = grower.votes(self._drawn[seed], asked)
+                with lock:
+                    votes[:] += given
+                    to_come -= FULL_VOTE
+                    if until_majority and to_come <= majority:
+                        asked = np.flatnonzero((votes < majority) & (votes + to_come >= majority))
+
+        parallel_map(work, range(min(trees, thread_count())))
+        return votes / (FULL_VOTE * trees)
+
+
 def holdout_scores(
     binned: Binned,
     y: ArrayLike,
@@ -74,8 +130,7 @@ def holdout_scores(
 ) -> Floats:
     """(rows,) what `grow_forest` with the same arguments would predict for the held-out rows.
 
-    `held` comes from `binned.apply`. No forest is built, and a branch that no held-out row reaches
-    is not grown.
+    `held` comes from `binned.apply`. To try many sets of columns, use `Holdout`.
 
     >>> x = np.random.default_rng(0).normal(size=(200, 3))
     >>> binned = hedgerow.trees.bin_columns(x)
@@ -83,13 +138,17 @@ def holdout_scores(
     >>> (holdout_scores(binned, x[:, 0] > 0, held, trees=20, seed=0) > 0.5).tolist()
     [True, False]
     """
-    from hedgerow.trees.kernels.grow import FULL_VOTE
+    return Holdout(binned, y, held, seed=seed).scores(columns, trees)
 
-    if held.dtype != np.uint8 or held.ndim != 2 or held.shape[1] != len(binned.edges):
-        raise InputError("The held-out rows must come from `binned.apply`.")
-    chosen = _checked_columns(binned, columns)
-    growers = _each_tree(binned, y, None, chosen, held, trees, seed, lambda one: one)
-    return np.sum([grower.votes for grower in set(growers)], axis=0) / (FULL_VOTE * trees)
+
+def _by_column(codes: Ints) -> Ints:
+    return np.require(codes.T, np.uint8, ["C", "W"])
+
+
+def _tree_seeds(seed: int, trees: int) -> Ints:
+    if trees < 1:
+        raise InputError("A forest needs at least one tree.")
+    return np.random.SeedSequence(seed).generate_state(trees, np.uint64)
 
 
 def _heavier_left(grown: list[tuple[np.ndarray, ...]]) -> np.ndarray:
@@ -120,37 +179,3 @@ def _signed_weights(rows: int, y: ArrayLike, weights: ArrayLike | None) -> Float
     if not totals.all():
         raise InputError("A forest needs rows of both classes.")
     return given / np.where(positive, totals[1], -totals[0])
-
-
-def _each_tree(
-    binned: Binned,
-    y: ArrayLike,
-    weights: ArrayLike | None,
-    columns: Ints,
-    held: Ints | None,
-    trees: int,
-    seed: int,
-    collect: Callable[["Grower"], Result],
-    split_power: float = 0.5,
-) -> list[Result]:
-    """Grow the trees, one grower for each thread, and `collect` from the grower after each."""
-    from hedgerow.trees.kernels.grow import Grower, take_columns
-
-    if trees < 1:
-        raise InputError("A forest needs at least one tree.")
-    if not 0 <= split_power <= 1:
-        raise InputError("`split_power` must be from 0 to 1.")
-    signed = _signed_weights(len(binned.codes), y, weights)
-    codes = take_columns(binned.codes, columns)
-    held_codes = None if held is None else take_columns(held, columns)
-    seeds = np.random.SeedSequence(seed).generate_state(trees, np.uint64)
-    waiting, results = iter(range(trees)), {}
-
-    def work(_thread: int) -> None:
-        grower = Grower(codes, signed, held_codes, tries=int(len(columns) ** split_power))
-        for tree in waiting:
-            grower.grow(seeds[tree])
-            results[tree] = collect(grower)
-
-    parallel_map(work, range(min(trees, thread_count())))
-    return [results[tree] for tree in range(trees)]

@@ -19,7 +19,7 @@ from hedgerow.detectors.settings import CnnSettings
 from hedgerow.flows.encoding import Encoder
 from hedgerow.flows.roles import stratified_sample
 from hedgerow.model.scorer import Facts
-from hedgerow.trees import Binned, bin_columns, grow_forest, holdout_scores
+from hedgerow.trees import Binned, Holdout, bin_columns, grow_forest
 
 _SMALL_TABLE_BATCHES = 8
 
@@ -77,13 +77,10 @@ def _choose_latents(job: Job) -> tuple[Bools, list[str]]:
     fit = stratified_sample(whole[0], settings.rows, rng)
     held = stratified_sample(whole[1], settings.rows // 2, rng)
     binned = bin_columns(cnn.latents(fit.frame))
-    held_bins = binned.apply(cnn.latents(held.frame))
+    holdout = Holdout(binned, fit.attack, binned.apply(cnn.latents(held.frame)), seed=job.seed)
 
     def cost(mask: Bools, trees: int) -> float:
-        scores = holdout_scores(
-            binned, fit.attack, held_bins, trees=trees, seed=job.seed, columns=np.flatnonzero(mask)
-        )
-        alert = scores >= 0.5
+        alert = holdout.alerts(np.flatnonzero(mask), trees)
         f1 = 2 * (alert & held.attack).sum() / (alert.sum() + held.attack.sum())
         return float(1 - f1 + settings.size_penalty * mask.mean())
 

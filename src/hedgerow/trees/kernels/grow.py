@@ -13,16 +13,18 @@ from numpy import uint64
 from hedgerow.core.arrays import Floats, Ints
 from hedgerow.trees.kernels.jit import inner, int64, kernel
 from hedgerow.trees.kernels.split import (
+    SLOTS,
+    Split,
     Splitter,
-    best_candidate,
-    list_candidates,
+    improved,
     new_splitter,
+    no_split,
     row_of,
     tally_of,
     weights_of,
 )
 
-FULL_VOTE = float(1 << 40)
+FULL_VOTE = 1 << 40
 """Votes are whole numbers, so that their sum does not depend on which thread grew which tree."""
 _GOLDEN = uint64(0x9E3779B97F4A7C15)
 
@@ -44,7 +46,6 @@ class _GrowingTree(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    draws: Ints
     samples: Ints
     held: Ints
     order: Ints
@@ -52,49 +53,55 @@ class _Scratch(NamedTuple):
     pending: np.ndarray
 
 
-class Grower:
-    """One thread's working memory, reused from tree to tree."""
+class Bootstrap(NamedTuple):
+    """One tree's random choices. They do not depend on the columns."""
 
-    def __init__(self, codes: Ints, weights: Floats, held: Ints | None, tries: int) -> None:
-        rows, columns = codes.shape
-        held_codes = codes[:0] if held is None else held
-        self.votes = np.zeros(len(held_codes), np.int64)
-        self._data = codes, weights, held_codes, held is not None, tries
+    seed: Any
+    samples: Ints
+    tally: Any
+    unit: float
+    """The cover of one unit of weight."""
+
+
+def bootstrap(weights: Floats, seed: uint64) -> Bootstrap:
+    """Draw rows with replacement. `weights` are negative for class 0."""
+    samples = np.empty(len(weights), uint64)
+    count, tally, unit = _bootstrap(weights, seed, np.zeros(len(weights), np.uint32), samples)
+    return Bootstrap(seed, samples[:count], uint64(tally), unit)
+
+
+class Grower:
+    """One thread's working memory, reused from tree to tree. Codes are (columns, rows)."""
+
+    def __init__(self, codes: Ints, columns: Ints, tries: int, held: Ints | None = None) -> None:
+        width, rows = codes.shape
+        held_codes = np.empty((width, 0), np.uint8) if held is None else held
+        self._data = codes, columns, held_codes, held is not None, tries
         kinds = np.int32, np.uint8, np.int32, np.float32, np.float64
         self._tree = _GrowingTree._make(np.empty(2 * rows, kind) for kind in kinds)
-        self._splitter = new_splitter(columns, tries)
+        self._splitter = new_splitter(width)
         self._work = _Scratch(
-            draws=np.zeros(rows, np.uint32),
-            samples=np.empty((2, rows + 1), uint64),
-            held=np.empty((2, len(held_codes)), uint64),
-            order=np.empty(columns, np.uint32),
-            votes=self.votes,
+            samples=np.empty((2, rows), uint64),
+            held=np.empty((2, held_codes.shape[1]), uint64),
+            order=np.empty(len(columns), np.uint32),
+            votes=np.zeros(held_codes.shape[1], np.int64),
             pending=np.empty(rows + 1, _PENDING),
         )
-        self._size = 0
 
-    def grow(self, seed: uint64) -> None:
-        """Grow a tree, and add its votes for the held-out rows."""
-        self._splitter.flat_until[:] = 0
-        self._size = _grow(*self._data, seed, self._work, self._splitter, self._tree)
-
-    def last_tree(self) -> tuple[np.ndarray, ...]:
+    def tree(self, drawn: Bootstrap) -> tuple[np.ndarray, ...]:
         """Each node's column, cut, left child, cover and share of class 1."""
-        return tuple(part[: self._size].copy() for part in self._tree)
+        size = self._grow(drawn, np.empty(0, np.int64))
+        return tuple(part[:size].copy() for part in self._tree)
 
+    def votes(self, drawn: Bootstrap, asked: Ints) -> Ints:
+        """One tree's votes for the held-out rows that are `asked`, and 0 for the others."""
+        self._work.votes[:] = 0
+        self._grow(drawn, asked)
+        return self._work.votes
 
-def take_columns(codes: Ints, columns: Ints) -> Ints:
-    """`codes[:, columns]` row by row, so that a row's bins share a cache line."""
-    taken = np.empty((len(codes), len(columns)), np.uint8)
-    _take_columns(np.require(codes, np.uint8, ["C", "W"]), columns.astype(np.uint32), taken)
-    return taken
-
-
-@kernel
-def _take_columns(codes: Ints, columns: Ints, taken: Ints) -> None:
-    for row in range(len(codes)):
-        for index in range(len(columns)):
-            taken[row, index] = codes[row, columns[index]]
+    def _grow(self, drawn: Bootstrap, asked: Ints) -> int:
+        self._splitter.flat_until[:] = 0
+        return _grow(*self._data, drawn, asked, self._work, self._splitter, self._tree)
 
 
 @inner
@@ -111,9 +118,9 @@ def _below(bits: Any, bound: int) -> Any:
     return (bits >> uint64(32)) * uint64(bound) >> uint64(32)
 
 
-@inner
+@kernel
 def _bootstrap(weights: Floats, state: Any, draws: Ints, samples: Ints) -> tuple[int, Any, float]:
-    """Draw rows with replacement: the number of samples, their tally, and one unit's weight.
+    """The number of samples, their tally, and one unit's weight.
 
     Weights become whole numbers, scaled so that their sum just fits in 31 bits.
     """
@@ -137,38 +144,45 @@ def _bootstrap(weights: Floats, state: Any, draws: Ints, samples: Ints) -> tuple
 
 @inner
 def _search(
-    codes: Ints, samples: Ints, end: int, tries: int, state: Any, order: Ints, splitter: Splitter
-) -> int:
-    """List the splits on `tries` random columns, or on more until one is not constant."""
-    columns = len(order)
-    for index in range(columns):
-        order[index] = index
-    slots = int64(0)
-    for index in range(columns):
+    codes: Ints,
+    samples: Ints,
+    end: int,
+    tally: Any,
+    tries: int,
+    state: Any,
+    columns: Ints,
+    order: Ints,
+    splitter: Splitter,
+) -> Split:
+    """The best split on `tries` random columns, or on more until one is not constant."""
+    for index in range(len(columns)):
+        order[index] = columns[index]
+    best, slots = no_split(), int64(0)
+    for index in range(len(columns)):
         state, bits = _random(state)
-        other = uint64(index) + _below(bits, columns - index)
+        other = uint64(index) + _below(bits, len(columns) - index)
         column = order[other]
         order[other] = order[index]
         splitter.drawn[slots] = column
         slots += splitter.flat_until[column] < end
-        if index + 1 >= tries and slots > 0:
-            count = list_candidates(codes, samples, end, splitter, slots)
-            if count > 0:
-                return count
-            slots = 0
-    return 0
+        enough = index + 1 >= tries
+        if slots == SLOTS or (enough and slots > 0):
+            best, slots = improved(best, codes, samples, end, tally, splitter, slots), 0
+        if enough and best.gain >= 0:
+            break
+    return best
 
 
 @inner
-def _partition(codes: Ints, column: Any, cut: Any, source: Ints, target: Ints) -> int:
+def _partition(codes: Ints, column: int, cut: int, source: Ints, target: Ints) -> int:
     """Fill `target` with the left side from the front and the right side from the back.
 
     Each sample is written to both ends, and only the end that it belongs to moves on.
     """
-    front, back = uint64(0), uint64(len(source) - 1)
+    front, back, bins = uint64(0), uint64(len(source) - 1), codes[column]
     for index in range(len(source)):
         sample = source[index]
-        right = uint64(codes[row_of(sample), column] > cut)
+        right = uint64(bins[row_of(sample)] > cut)
         target[front] = target[back] = sample
         front += uint64(1) - right
         back -= right
@@ -184,20 +198,23 @@ def _push(pending: Any, node: int, buffer: int, spans: Any, tally: Any, seed: An
 @kernel
 def _grow(
     codes: Ints,
-    weights: Floats,
+    columns: Ints,
     held_codes: Ints,
     only_held: bool,
     tries: int,
-    seed: Any,
+    drawn: Bootstrap,
+    asked: Ints,
     work: _Scratch,
     splitter: Splitter,
     tree: _GrowingTree,
 ) -> int:
-    count, tally, unit = _bootstrap(weights, seed, work.draws, work.samples[0])
-    for row in range(len(held_codes)):
-        work.held[0, row] = row << 32
+    seed, root, tally, unit = drawn
+    for index in range(len(root)):
+        work.samples[0, index] = root[index]
+    for index in range(len(asked)):
+        work.held[0, index] = asked[index] << 32
     size, waiting = int64(1), int64(1)
-    _push(work.pending[0], size - 1, size - 1, (0, count, 0, len(held_codes)), tally, ~seed)
+    _push(work.pending[0], size - 1, size - 1, (0, len(root), 0, len(asked)), tally, ~seed)
     while waiting > 0:
         waiting -= 1
         top = work.pending[waiting]
@@ -208,20 +225,17 @@ def _grow(
         tree.column[node], tree.cut[node], tree.left[node] = -1, 0, 0
         tree.cover[node], tree.share[node] = total * unit, positive / total
 
-        count = 0
+        best = no_split()
         if 0 < positive < total and (len(held) > 0 or not only_held):
-            count = _search(codes, samples, end, tries, seed, work.order, splitter)
-        if count == 0:
+            best = _search(codes, samples, end, tally, tries, seed, columns, work.order, splitter)
+        if best.gain < 0:
             for sample in held:
-                work.votes[row_of(sample)] += int64(tree.share[node] * FULL_VOTE)
+                work.votes[row_of(sample)] = int64(tree.share[node] * FULL_VOTE)
             continue
 
-        best = best_candidate(splitter.left[:count], tally)
-        column = splitter.drawn[splitter.place[best] >> 8]
-        # Cut halfway across the empty bins between the two sides.
-        cut = ((splitter.place[best] & 255) + (splitter.place[best + 1] & 255) - 1) // 2
+        _, column, cut, left = best
         tree.column[node], tree.cut[node], tree.left[node] = column, cut, size
-        other, left = 1 - buffer, splitter.left[best]
+        other = 1 - buffer
         middle = start + _partition(codes, column, cut, samples, work.samples[other][start:])
         held_middle = held_start + _partition(
             held_codes, column, cut, held, work.held[other][held_start:]

@@ -89,6 +89,16 @@ def _where(_typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     return lanes(mask, yes, no), emit
 
 
+def _convert(_typing: Any, lanes: Any, kind: Any) -> Any:
+    converted = Lanes(kind.instance_type, lanes.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cast = builder.sitofp if isinstance(converted.dtype, types.Float) else builder.trunc
+        return cast(args[0], context.get_value_type(converted))
+
+    return converted(lanes, kind), emit
+
+
 def _bits(_typing: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
@@ -107,6 +117,8 @@ store: Callable[..., None] = intrinsic(_store)
 """`store(array, start, lanes)` writes the lanes from `array[start]` on."""
 where: Callable[..., Any] = intrinsic(_where)
 """`where(mask, yes, no)`, as in NumPy. The result has the type of `no`."""
+convert: Callable[..., Any] = intrinsic(_convert)
+"""`convert(lanes, dtype)` makes floats, or narrower integers, of signed integers."""
 bits: Callable[..., Any] = intrinsic(_bits)
 """Up to 64 boolean lanes as one word, with the first lane in the lowest bit."""
 trailing_zeros: Callable[..., Any] = intrinsic(_trailing_zeros)
@@ -129,8 +141,9 @@ def _define(operation: Any, instruction: str) -> None:
             if compares:
                 compare = builder.icmp_signed if lanes.dtype.signed else builder.icmp_unsigned
                 return compare(instruction, first, second)
-            fused = {"flags": ["contract"]} if instruction[0] == "f" else {}
-            return getattr(builder, instruction)(first, second, **fused)
+            if isinstance(lanes.dtype, types.Float):
+                return getattr(builder, f"f{instruction}")(first, second, flags=["contract"])
+            return getattr(builder, instruction)(first, second)
 
         return (Lanes(types.boolean, lanes.count) if compares else lanes)(a, b), emit
 
@@ -143,10 +156,11 @@ def _define(operation: Any, instruction: str) -> None:
     overload(operation, jit_options={"forceinline": True})(choose)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
+_define(operator.truediv, "div")
+_define(operator.rshift, "lshr")
 _define(operator.and_, "and_")
 _define(operator.eq, "==")
 _define(operator.gt, ">")
