@@ -1,16 +1,16 @@
-"""The multi-scale search beside Algorithm 1 and ART's HopSkipJump: strength, then speed.
+"""The multi-scale search beside Algorithm 1 and ART's HopSkipJump, at equal queries.
 
 Every attack starts cold, on the same flows, through the same policy and scorer, and a flow counts
-as evaded at its first query that raises no alert.
+as evaded at its first query that raises no alert. This compares strength only: ART attacks one
+flow at a time, so a timing would measure how it is called.
 """
 
 import logging
-import time
 
 import numpy as np
 
 import hedgerow
-from benchmarks.harness import data_file, heading, peer, row
+from benchmarks.harness import data_file, line, peer, table
 from hedgerow.auditing.plan import Request, prepare
 from hedgerow.auditing.trial import Trial
 from hedgerow.detectors.settings import Settings
@@ -60,19 +60,16 @@ def hop_skip_jump(oracle, _benign, _rng):
             continue
 
 
-def run(attack, trial, model, policy, flows):
-    """The finished oracle, and the seconds that it took."""
+def run(attack, trial, model, policy):
+    """The finished oracle."""
     test, fit, rng = trial.split.test, trial.job.roles.fit, np.random.default_rng(SEED)
     detected = np.flatnonzero(test.attack & model.judge(test.frame).alert)
-    cohort = cohort_of(policy, test.frame[rng.permutation(detected)[:flows]])
+    cohort = cohort_of(policy, test.frame[rng.permutation(detected)[:FLOWS]])
     benign = cohort.values_of(fit.frame.filter(~fit.attack))
     rows = np.arange(len(cohort))
-    oracle, started = (
-        Oracle(cohort, model, rows, model.judge(cohort.frame).score),
-        time.perf_counter(),
-    )
+    oracle = Oracle(cohort, model, rows, model.judge(cohort.frame).score)
     attack_once(attack, oracle, BUDGETS[policy.name], np.ones(len(rows), bool), benign, rng)
-    return oracle, time.perf_counter() - started
+    return oracle
 
 
 def evaded(oracle, queries=MAX_QUERIES):
@@ -81,10 +78,8 @@ def evaded(oracle, queries=MAX_QUERIES):
 
 def main():
     logging.getLogger("art").setLevel(logging.ERROR)
-    print(f"\n### Evaded, of {FLOWS} flows\n")
-    print("| data | detector | policy | HopSkipJump | Algorithm 1 | search | search, 64 queries |")
-    print("| --- " * 7 + "|")
-    timed = []
+    attacks = "HopSkipJump", "Algorithm 1", "search", "search, 64 queries"
+    table(f"Evaded, of {FLOWS} flows", "data", "detector", "policy", *attacks)
     for title, name in TABLES.items():
         if not (path := data_file(name)):
             continue
@@ -95,27 +90,12 @@ def main():
         for candidate in ready.candidates:
             model, _ = trial.fit(candidate)
             for policy in (one for one in trial.job.policies if one.name in BUDGETS):
-                paper, search = (
-                    run(a.search, trial, model, policy, FLOWS)[0] for a in ATTACKS.values()
-                )
+                paper, search = (run(a.search, trial, model, policy) for a in ATTACKS.values())
                 theirs = "-"
                 with peer("ART"):
-                    theirs = evaded(run(hop_skip_jump, trial, model, policy, FLOWS)[0])
+                    theirs = evaded(run(hop_skip_jump, trial, model, policy))
                 cells = [title, candidate.name, policy.name, theirs, evaded(paper), evaded(search)]
-                print("|", " | ".join([*cells, evaded(search, MAX_QUERIES // 2)]), "|", flush=True)
-                if (candidate.name, policy.name) == ("booster", "padding"):
-                    timed.append((title, trial, model, policy))
-
-    heading("Evasion: time for 128 queries on one flow")
-    for title, *scene in timed:
-        ours, our_time = run(ATTACKS["multi-scale"].search, *scene, 2_000)
-        with peer("ART"):
-            theirs, their_time = run(hop_skip_jump, *scene, FLOWS)
-            each = (
-                s * MAX_QUERIES / o.queries.sum()
-                for o, s in ((theirs, their_time), (ours, our_time))
-            )
-            row(f"{title}, booster, padding", "HopSkipJump", *each, "same scorer")
+                line(*cells, evaded(search, MAX_QUERIES // 2))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ ours = measure(lambda: forest.predict(x))
 with peer("LightGBM"):
     import lightgbm
     theirs = measure(lambda: booster.predict(x))
-    row("Booster", "LightGBM", theirs, ours, difference(theirs.result, ours.result))
+    row("Booster", "LightGBM", theirs, ours, agree(theirs.result, ours.result, 1e-9))
 """
 
 import os
@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -50,24 +51,45 @@ def duration(seconds):
     return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
 
 
-def difference(theirs, ours):
+def fastest(works, **options):
+    """The name and the timing of the fastest of these ways to do one job."""
+    timings = {name: measure(work, **options) for name, work in works.items()}
+    return min(timings.items(), key=lambda item: item[1].seconds)
+
+
+def one_thread():
+    """Hedgerow on one thread, for a comparison with a peer that has no more."""
+    return patch.dict(os.environ, OMP_NUM_THREADS="1")
+
+
+def agree(theirs, ours, tolerance):
+    """Fail unless the results agree, and otherwise say how closely."""
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, equal_nan=False)
     return f"within {np.abs(np.asarray(theirs) - np.asarray(ours)).max():.0e}"
 
 
+def table(title, *headings):
+    print(f"\n### {title}\n")
+    line(*headings)
+    line(*["---"] * len(headings))
+
+
+def line(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def heading(title):
-    print(f"\n### {title}\n\n| job | peer | peer time | our time | ratio | agreement |")
-    print("| --- " * 6 + "|", flush=True)
+    table(title, "job", "peer", "peer time", "our time", "ratio", "agreement")
 
 
 def row(job, name, theirs, ours, agreement):
     """One comparison. `theirs` and `ours` are timings, or seconds."""
     slow, fast = (getattr(timing, "seconds", timing) for timing in (theirs, ours))
-    cells = [job, name, duration(slow), duration(fast), f"{slow / fast:,.1f}x", agreement]
-    print("| " + " | ".join(cells) + " |", flush=True)
+    line(job, name, duration(slow), duration(fast), f"{slow / fast:,.1f}x", agreement)
 
 
 def skip(name, reason):
-    print(f"| skipped | {name} | | | | {reason} |", flush=True)
+    line("skipped", name, "", "", "", reason)
 
 
 @contextmanager

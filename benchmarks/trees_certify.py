@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import duration, heading, measure, peer, row
-from benchmarks.trees_workloads import THREADS, flows, lightgbm_booster, synthetic
+from benchmarks.harness import duration, heading, line, measure, one_thread, peer, row, table
+from benchmarks.trees_workloads import flows, lightgbm_booster, synthetic
 from hedgerow.trees import Forest, Link, bin_columns, grow_forest
 
 ROWS = 200
@@ -39,6 +39,7 @@ def veritas_verdict(trees, box):
     return int(reason == veritas.StopReason.NO_MORE_OPEN or search.current_bounds().best <= 0)
 
 
+@one_thread()
 def against_veritas(work, booster):
     """With the settings of Veritas's own robustness search. It has no links, so none are used."""
     import veritas
@@ -54,19 +55,15 @@ def against_veritas(work, booster):
         theirs = measure(lambda each=questions: [veritas_verdict(trees, box) for box in each])
         verdicts, found = np.array(theirs.result), ours.result
         clashes = (found.safe & (verdicts < 0)) | (found.evaded & (verdicts > 0))
-        agreement = (
-            f"undecided {np.mean(verdicts == 0):.1%}, ours {found.undecided.mean():.1%}; "
-            f"{clashes.sum()} opposite verdicts"
-        )
-        # Veritas uses one core, so it is credited with a perfect speed-up on all of them.
-        job, name = f"Booster, budget {budget}, {work.name}", f"Veritas (time / {THREADS} cores)"
-        row(job, name, theirs.per(len(x) * THREADS), ours, agreement)
+        assert not clashes.any(), f"{clashes.sum()} opposite verdicts"
+        undecided = f"undecided {np.mean(verdicts == 0):.1%}, ours {found.undecided.mean():.1%}"
+        job = f"Booster, budget {budget}, {work.name}, one thread"
+        row(job, "Veritas", theirs.per(len(x)), ours, f"no opposite verdict; {undecided}")
 
 
 def brackets(work, booster):
     """How many rows stay undecided when tcprtt must remain synack + ackdat."""
-    print(f"\n| {work.name} | budget | time per row | safe | evaded | undecided |")
-    print("| --- " * 6 + "|")
+    table(f"Brackets, {work.name}", "model", "budget", "per row", "safe", "evaded", "undecided")
     deep = grow_forest(bin_columns(work.x), work.y, trees=300, seed=42)
     synack, ackdat, tcprtt = work.free[-3:]
     for name, forest, cut in [
@@ -82,7 +79,7 @@ def brackets(work, booster):
             timing = measure(run, repeats=2, budget=0.5).per(len(x))
             found = timing.result
             shares = [f"{part.mean():.1%}" for part in (found.safe, found.evaded, found.undecided)]
-            print(f"| {name} | {budget} | {duration(timing.seconds)} | {' | '.join(shares)} |")
+            line(name, str(budget), duration(timing.seconds), *shares)
 
 
 def main():

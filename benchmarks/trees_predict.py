@@ -5,42 +5,46 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
-from benchmarks.harness import difference, heading, measure, peer, row, skip
-from benchmarks.trees_workloads import THREADS, flows, lightgbm_booster, sklearn_forest, synthetic
+from benchmarks.harness import agree, heading, measure, peer, row, skip
+from benchmarks.trees_workloads import (
+    THREADS,
+    as_sklearn,
+    flows,
+    intelex_forest,
+    lightgbm_booster,
+    node_table,
+    synthetic,
+)
 from hedgerow.trees import Forest
 
 
 def onnx_runtime(forest):
-    """The model as ONNX's tree operator, with thresholds rounded down to float32."""
+    """The model as ONNX's tree operator."""
     import onnxruntime
     from onnx import TensorProto, helper
 
-    arrays = forest.to_arrays()
-    start, split = arrays["tree_start"], arrays["feature"] >= 0
-    tree = np.repeat(np.arange(forest.n_trees), np.diff(start))
-    node = np.arange(forest.n_nodes) - start[tree]
-    left, threshold = np.zeros(forest.n_nodes, int), np.zeros(forest.n_nodes, np.float32)
-    nearest = arrays["thresholds"].astype(np.float32)
-    rounded_down = np.where(nearest > arrays["thresholds"], np.nextafter(nearest, -np.inf), nearest)
-    left[split], threshold[split] = arrays["left"], rounded_down
+    nodes = node_table(forest)
+    split = nodes["feature"] >= 0
+    leaves = nodes[~split]
     operator = helper.make_node(
         "TreeEnsembleRegressor",
         ["x"],
         ["margin"],
         domain="ai.onnx.ml",
         n_targets=1,
-        nodes_treeids=tree.tolist(),
-        nodes_nodeids=node.tolist(),
-        nodes_featureids=arrays["feature"].clip(min=0).tolist(),
+        nodes_treeids=nodes["tree"].tolist(),
+        nodes_nodeids=nodes["node"].tolist(),
+        nodes_featureids=nodes["feature"].clip(min=0).tolist(),
         nodes_modes=[b"BRANCH_LEQ" if splits else b"LEAF" for splits in split],
-        nodes_values=threshold.tolist(),
-        nodes_truenodeids=left.tolist(),
-        nodes_falsenodeids=(left + split).tolist(),
-        target_treeids=tree[~split].tolist(),
-        target_nodeids=node[~split].tolist(),
-        target_ids=[0] * len(arrays["leaf_values"]),
-        target_weights=arrays["leaf_values"].tolist(),
+        nodes_values=nodes["threshold"].tolist(),
+        nodes_truenodeids=nodes["left"].tolist(),
+        nodes_falsenodeids=(nodes["left"] + split).tolist(),
+        target_treeids=leaves["tree"].tolist(),
+        target_nodeids=leaves["node"].tolist(),
+        target_ids=[0] * len(leaves),
+        target_weights=leaves["value"].tolist(),
     )
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, forest.n_features])
     margin = helper.make_tensor_value_info("margin", TensorProto.FLOAT, [None, 1])
@@ -66,16 +70,24 @@ def compiled_booster(booster, folder, sample):
     return lambda rows: predictor.predict(tl2cgen.DMatrix(rows), pred_margin=True).ravel()
 
 
+def onedal(booster):
+    """Intel's oneDAL, which comes with scikit-learn-intelex. It gives probabilities, not margins."""
+    import daal4py
+
+    daal4py.daalinit(THREADS)
+    model = daal4py.mb.convert_model(booster)
+    return lambda rows: model.predict_proba(rows)[:, 1]
+
+
 def comparer(job, forest, x):
     forest.margin(x[:1])
     ours = measure(lambda: forest.margin(x)).per(len(x))
 
-    def compare(name, predict):
+    def compare(name, predict, link=np.asarray):
         theirs = measure(lambda: predict(x), budget=1).per(len(x))
-        row(job, name, theirs, ours, difference(theirs.result, ours.result))
+        row(job, name, theirs, ours, agree(theirs.result, link(ours.result), 1e-4))
 
-    with peer("ONNX Runtime"):
-        compare("ONNX Runtime", onnx_runtime(forest))
+    compare("ONNX Runtime", onnx_runtime(forest))
     return compare
 
 
@@ -83,13 +95,19 @@ def main():
     heading("Prediction, per row in a batch")
     for work in [*flows(), synthetic()]:
         x = work.x_test.astype(np.float32)
-        model = sklearn_forest(300).fit(work.x, work.y)
-        compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(model), x)
-        compare("scikit-learn", lambda rows, model=model: model.predict_proba(rows)[:, 1])
+        with peer("scikit-learn-intelex"):
+            # Every peer gets intelex's forest, since intelex can run no other.
+            grown = intelex_forest(300).fit(work.x.astype(np.float32), work.y)
+            plain = as_sklearn(grown)
+            compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(plain), x)
+            for name, model in (("scikit-learn-intelex", grown), ("scikit-learn", plain)):
+                compare(name, lambda rows, model=model: model.predict_proba(rows)[:, 1])
 
         booster = lightgbm_booster(work)
         compare = comparer(f"400 boosted trees, {work.name}", Forest.from_lightgbm(booster), x)
         compare("LightGBM", lambda rows, booster=booster: booster.predict(rows, raw_score=True))
+        with peer("oneDAL"):
+            compare("oneDAL", onedal(booster), expit)
         if not shutil.which("gcc"):
             skip("TL2cgen", "needs gcc")
             continue

@@ -70,6 +70,44 @@ def sklearn_forest(trees, kind=RandomForestClassifier):
     return kind(n_estimators=trees, class_weight="balanced", n_jobs=THREADS, random_state=42)
 
 
+def intelex_forest(trees, threads=THREADS):
+    """Its default is histograms of 256 bins, as ours is."""
+    from sklearnex.ensemble import RandomForestClassifier
+
+    return sklearn_forest(trees, RandomForestClassifier).set_params(n_jobs=threads)
+
+
+def as_sklearn(grown):
+    """The trees that intelex grew, in scikit-learn's own class."""
+    model = sklearn_forest(grown.n_estimators)
+    for name in ("estimators_", "n_features_in_", "n_classes_", "n_outputs_", "classes_"):
+        setattr(model, name, getattr(grown, name))
+    return model
+
+
+def node_table(forest):
+    """A record for each node, for peers that compare in float32: thresholds are rounded down."""
+    arrays = forest.to_arrays()
+    start, split = arrays["tree_start"], arrays["feature"] >= 0
+    tree = np.repeat(np.arange(forest.n_trees), np.diff(start))
+    left, value = np.zeros(forest.n_nodes, int), np.zeros(forest.n_nodes)
+    threshold, nearest = value.astype(np.float32), arrays["thresholds"].astype(np.float32)
+    threshold[split] = np.where(
+        nearest > arrays["thresholds"], np.nextafter(nearest, -np.inf), nearest
+    )
+    left[split], value[~split] = arrays["left"], arrays["leaf_values"]
+    fields = {
+        "tree": tree,
+        "node": np.arange(forest.n_nodes) - start[tree],
+        "feature": arrays["feature"],
+        "cover": arrays["cover"],
+        "left": left,
+        "threshold": threshold,
+        "value": value,
+    }
+    return np.rec.fromarrays(fields.values(), names=list(fields))
+
+
 def lightgbm_booster(work):
     import lightgbm
 
