@@ -13,7 +13,6 @@ from benchmarks.trees_workloads import (
     flows,
     intelex_forest,
     latents,
-    sklearn_forest,
     synthetic,
 )
 from hedgerow.trees import Holdout, bin_columns, grow_forest
@@ -56,16 +55,11 @@ def evaluation(work):
     scores = [holdout.scores(columns, SEARCH_TREES) for columns in subsets]
     ours = measure(lambda: [holdout.alerts(columns, SEARCH_TREES) for columns in subsets])
     tables = [(work.x[:, columns], x_held[:, columns]) for columns in subsets]
-    for name, forest in (
-        ("scikit-learn-intelex", intelex_forest),
-        ("scikit-learn", sklearn_forest),
-    ):
-        with peer(name):
-            theirs = peer_evaluations(forest, tables, work.y)
-            job = f"Fit {SEARCH_TREES} trees and judge, {work.name}"
-            row(
-                job, name, theirs, ours.per(EVALUATIONS), as_accurate(y_held, theirs.result, scores)
-            )
+    with peer("scikit-learn-intelex"):
+        theirs = peer_evaluations(intelex_forest, tables, work.y)
+        job = f"Fit {SEARCH_TREES} trees and judge, {work.name}"
+        agreement = as_accurate(y_held, theirs.result, scores)
+        row(job, "scikit-learn-intelex", theirs, ours.per(EVALUATIONS), agreement)
 
 
 def fit(work):

@@ -71,7 +71,7 @@ def compiled_booster(booster, folder, sample):
 
 
 def onedal(booster):
-    """Intel's oneDAL, which comes with scikit-learn-intelex. It gives probabilities, not margins."""
+    """Intel's oneDAL, from scikit-learn-intelex. It gives probabilities, not margins."""
     import daal4py
 
     daal4py.daalinit(THREADS)

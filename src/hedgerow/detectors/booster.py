@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,11 +17,9 @@ from hedgerow.model.class_predictor import ClassPredictor
 from hedgerow.model.tree_scorer import TreeScorer
 from hedgerow.trees import Binned, Forest, bin_columns
 
-if TYPE_CHECKING:
-    import lightgbm
-
 _MAX_PREDICTOR_CELLS = 1_000_000  # rows times classes
 _PATIENCE = 50
+_TREE, _END = "\nTree=", "end of trees"  # in LightGBM's text model
 _WIDE = 20  # from this many columns, each tree sees only some of them
 
 
@@ -36,6 +34,13 @@ def _on_values(model: str, binned: Binned) -> str:
     return re.sub(r"tree_sizes=.*\n", "", model)  # in characters, and optional
 
 
+def _by_class(model: str, classes: int) -> list[str]:
+    """A text model for each class. Reading the whole text for each would take quadratic time."""
+    head, *trees = model.partition(_END)[0].split(_TREE)
+    head = re.sub(r"num_tree_per_iteration=.*", "num_tree_per_iteration=1", head)
+    return [_TREE.join([head, *trees[index::classes]]) + _END for index in range(classes)]
+
+
 def boost(
     job: Job,
     encoder: Callable[[pl.DataFrame], Floats],
@@ -44,8 +49,8 @@ def boost(
     rounds: int,
     classes: bool = False,
     **more: Any,
-) -> "lightgbm.Booster":
-    """Stops early on the selection rows. The result is the same at any thread count.
+) -> str:
+    """LightGBM's text model. It stops early on the selection rows, alike at any thread count.
 
     LightGBM would split midway between two training values, so it is given only coarse bins.
     """
@@ -80,8 +85,15 @@ def boost(
     )
     patience = _PATIENCE // 5 if classes else _PATIENCE
     stop = lightgbm.early_stopping(patience, verbose=False, min_delta=1e-6)
-    booster = lightgbm.train(parameters | more, train, rounds, [validation], callbacks=[stop])
-    return lightgbm.Booster(model_str=_on_values(booster.model_to_string(), binned))
+    booster = lightgbm.train(
+        parameters | more,
+        train,
+        rounds,
+        [validation],
+        callbacks=[stop],
+        keep_training_booster=True,  # or it is written out and read back once more
+    )
+    return _on_values(booster.model_to_string(), binned)
 
 
 def fit_booster(job: Job) -> TreeScorer:
@@ -105,7 +117,7 @@ def fit_class_predictor(job: Job) -> ClassPredictor:
         num_leaves=31,
         learning_rate=0.2,
         min_data_in_leaf=5,
+        min_gain_to_split=0.1,  # a class that is learnt stops costing time
         max_delta_step=2.0,  # a rare class's first steps would otherwise overshoot
     )
-    forests = tuple(Forest.from_lightgbm(booster, index) for index in range(classes))
-    return ClassPredictor(encoder, forests)
+    return ClassPredictor(encoder, tuple(map(Forest.from_lightgbm, _by_class(booster, classes))))

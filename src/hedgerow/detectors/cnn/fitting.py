@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from hedgerow.core.arrays import Bools, Ints
+from hedgerow.core.arrays import Bools
 from hedgerow.core.threads import thread_count
 from hedgerow.detectors.cnn.masks import search_mask
 from hedgerow.detectors.cnn.network import Cnn
@@ -70,13 +70,18 @@ def fit_cnn(job: Job) -> CnnScorer:
     return job.once("cnn", _fit_network, costly=True)
 
 
+def _latent_bins(job: Job) -> Binned:
+    cnn, frame = fit_cnn(job), job.roles.fit.as_in_paper().frame
+    return job.once("latent bins", lambda _: bin_columns(cnn.latents(frame)))
+
+
 def _choose_latents(job: Job) -> tuple[Bools, list[str]]:
     """The mask that minimises the paper's equation 3, and notes on any rows left out."""
     cnn, settings, rng = fit_cnn(job), job.settings.search, np.random.default_rng([job.seed, 2])
     whole = job.roles.fit.as_in_paper(), job.roles.selection.as_in_paper()
     fit = stratified_sample(whole[0], settings.rows, rng)
     held = stratified_sample(whole[1], settings.rows // 2, rng)
-    binned = bin_columns(cnn.latents(fit.frame))
+    binned = _latent_bins(job) if len(fit) == len(whole[0]) else bin_columns(cnn.latents(fit.frame))
     holdout = Holdout(binned, fit.attack, binned.apply(cnn.latents(held.frame)), seed=job.seed)
 
     def cost(mask: Bools, trees: int) -> float:
@@ -92,17 +97,13 @@ def _choose_latents(job: Job) -> tuple[Bools, list[str]]:
     return search_mask(cost, LATENTS, settings, rng), [note] if capped else []
 
 
-def with_forest(
-    cnn: CnnScorer, latents: Binned, attack: Bools, selected: Ints, *, trees: int, seed: int
-) -> CnnScorer:
-    forest = grow_forest(latents, attack, trees=trees, seed=seed, columns=selected)
-    return replace(cnn, forest=forest, selected=tuple(selected.tolist()))
-
-
 def _fit_forest(job: Job, mask: Bools) -> CnnScorer:
     cnn, rows, trees = fit_cnn(job), job.roles.fit.as_in_paper(), job.settings.forest_trees
-    latents = job.once("latent bins", lambda _: bin_columns(cnn.latents(rows.frame)))
-    return with_forest(cnn, latents, rows.attack, np.flatnonzero(mask), trees=trees, seed=job.seed)
+    selected = np.flatnonzero(mask)
+    forest = grow_forest(
+        _latent_bins(job), rows.attack, trees=trees, seed=job.seed, columns=selected
+    )
+    return replace(cnn, forest=forest, selected=tuple(selected.tolist()))
 
 
 def fit_cnn_rf(job: Job) -> CnnScorer:
