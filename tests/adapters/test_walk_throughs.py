@@ -2,7 +2,10 @@
 
 import json
 
+import joblib
+import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
 import hedgerow
 
@@ -17,8 +20,19 @@ def folder(farm, tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_joblib_file_is_audited_through_a_module(blocks, shell, folder):
+    flows = pd.read_csv("flows.csv")
+    train = flows[:2500]
+    flows[2500:].to_csv("held-out.csv", index=False)
+    forest = RandomForestClassifier(5, max_depth=4, random_state=0)
+    joblib.dump(forest.fit(train[["orig_pkts", "resp_pkts"]], train["label"]), "forest.joblib")
+    shell(blocks(PAGE, "sh")[0], folder)
+    (verdict,) = hedgerow.load_report("forest-audit").typed_results.verdicts
+    assert verdict.detector == "forest" and verdict.evaded <= verdict.evaded_at_most
+
+
 def test_from_an_xgboost_model_to_a_passing_gate(blocks, shell, folder):
-    (training, hardening, *_), (before, after) = blocks(PAGE, "python"), blocks(PAGE, "sh")
+    (training, hardening, *_), (_, before, after) = blocks(PAGE, "python"), blocks(PAGE, "sh")
     exec(training, names := {})
     assert "Not ready." in shell(before, folder)
     exec(hardening, names)
