@@ -25,10 +25,10 @@ def test_a_joblib_file_is_audited_through_a_module(blocks, shell, folder):
     train = flows[:2500]
     flows[2500:].to_csv("held-out.csv", index=False)
     forest = RandomForestClassifier(5, max_depth=4, random_state=0)
-    joblib.dump(forest.fit(train[["orig_pkts", "resp_pkts"]], train["label"]), "forest.joblib")
+    joblib.dump(forest.fit(train[["orig_pkts", "resp_pkts"]], train["label"]), "model.joblib")
     shell(blocks(PAGE, "sh")[0], folder)
-    (verdict,) = hedgerow.load_report("forest-audit").typed_results.verdicts
-    assert verdict.detector == "forest" and verdict.evaded <= verdict.evaded_at_most
+    (verdict,) = hedgerow.load_report("my-audit").typed_results.verdicts
+    assert verdict.detector == "mine" and verdict.evaded <= verdict.evaded_at_most
 
 
 def test_from_an_xgboost_model_to_a_passing_gate(blocks, shell, folder):
