@@ -11,8 +11,8 @@ import polars as pl
 
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
-from hedgerow.flows.dataset import Flows
 from hedgerow.flows.categories import category_codes
+from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.layout import matching
 from hedgerow.flows.values import MISSING, Kind

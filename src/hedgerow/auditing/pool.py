@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -18,6 +19,7 @@ from hedgerow.auditing.worker import Done, PendingSteps, Worker, run_here
 from hedgerow.core.processes import Remote, remote
 from hedgerow.core.threads import thread_count
 from hedgerow.model.contract import Model
+from hedgerow.threat.attacks.registry import ATTACKS
 
 _MEMORY = 6e9  # bytes, for all of the workers together
 _WORKER_BYTES, _COPIES_OF_THE_ROWS = 1.2e9, 3
@@ -84,9 +86,19 @@ class Schedule:
         return step, model
 
 
+def _is_extended() -> bool:
+    """Whether this program has registered a stage or an attack, which a worker would not know."""
+    stages, attacks = (
+        (one.assess for one in STAGES.values()),
+        (one.search for one in ATTACKS.values()),
+    )
+    homes = (getattr(one, "func", one).__module__ for one in chain(stages, attacks))
+    return not all(home.startswith("hedgerow.") for home in homes)
+
+
 def worker_count(plan: AuditPlan, pending: Sequence[PendingSteps]) -> int:
     """Searches for settings stay in one process, as they share their trials and one journal."""
-    if plan.settings.tune or len(plan.rows) < _FEWEST_ROWS:
+    if plan.settings.tune or len(plan.rows) < _FEWEST_ROWS or _is_extended():
         return 1
     size = sum(rows.frame.estimated_size() for rows in (plan.rows, plan.test_rows) if rows)
     families = {(work.steps[0].seed, work.candidate.family) for work in pending}

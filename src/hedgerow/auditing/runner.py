@@ -9,12 +9,12 @@ import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.auditing.checkpoints import Checkpoints
+from hedgerow.auditing.cluster import run_on_cluster
 from hedgerow.auditing.findings import Findings
 from hedgerow.auditing.plan import AuditPlan
+from hedgerow.auditing.pool import run_on_this_machine
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.auditing.trial import FIT, Step, steps_of
-from hedgerow.auditing.cluster import run_on_cluster
-from hedgerow.auditing.pool import run_on_this_machine
 from hedgerow.auditing.worker import PendingSteps
 from hedgerow.core.progress import bar, log
 from hedgerow.model.contract import Model
@@ -74,7 +74,9 @@ def run_steps(
         for step in steps_of(plan, seed, one)
     }
     finishing = (
-        run_on_cluster(plan, pending, scheduler) if scheduler else run_on_this_machine(plan, pending)
+        run_on_cluster(plan, pending, scheduler)
+        if scheduler
+        else run_on_this_machine(plan, pending)
     )
     with closing(finishing), bar("Audit", sum(costs.values())) as advance:
         for done in finishing:

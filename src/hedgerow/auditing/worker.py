@@ -47,7 +47,9 @@ class Worker:
         if step.name == FIT:
             log.info(f"Seed {step.seed}: {candidate.name}")
             self._models[candidate.name], findings = trial.fit(candidate)
-            return Done(step, findings, self._models[candidate.name] if candidate.built_in else None)
+            return Done(
+                step, findings, self._models[candidate.name] if candidate.built_in else None
+            )
         if model:
             self._models[candidate.name] = model
         return Done(step, trial.assess(candidate, self._models[candidate.name], step.name), None)

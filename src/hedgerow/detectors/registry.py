@@ -154,6 +154,7 @@ DETECTORS: dict[str, Detector] = {
         sequential=True,
     ),
 }
+SHIPPED = frozenset(DETECTORS)  # a program may register more, which only its own process knows
 DEFAULT_WITH_LABELS, DEFAULT_WITHOUT_LABELS = "layered", "novelty"
 
 # Each key is a class's `stored_as`. A model file can name only these, so it imports nothing else.

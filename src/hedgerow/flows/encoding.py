@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats
 from hedgerow.core.coarse import coarse_quantile, fewest_flows
 from hedgerow.core.validation import Positive, StrictModel
+from hedgerow.flows.categories import category_codes
 from hedgerow.flows.guess import MAX_CATEGORIES
 from hedgerow.flows.quantities import Quantity
 from hedgerow.flows.values import Kind

@@ -1,7 +1,8 @@
 """Evasion from both sides, over nested budgets: attacks from below, and proofs from above."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,21 @@ from hedgerow.threat.oracle import Oracle, Search, Target, confirmed, lowest
 from hedgerow.threat.proof import Prover
 from hedgerow.trees.certifying import DEFAULT_EFFORT
 
-_QUICK_EFFORT = DEFAULT_EFFORT // 50
-_HALVINGS = 8
 _LEAST_BUDGET_IN_PAPER = 0.2
-_FIRST_BATCH, _WORTHWHILE = 48, 0.04
+_FIRST_BATCH = 48
 _SPOT_CHECKS = 32  # flows that are attacked even when proved safe, as a check on the proof
+
+
+class ProofEffort(NamedTuple):
+    leaves: int  # examined for one flow, at most
+    worthwhile: float  # the share of a batch that must be settled for the next to be tried
+    halvings: int = 0
+
+
+_QUICK = ProofEffort(DEFAULT_EFFORT // 50, 0.04)
+_THOROUGH = ProofEffort(DEFAULT_EFFORT, 0.04, halvings=8)
+# Under actions most of the gap lies in columns that have no formula, which no effort narrows.
+_MODERATE = ProofEffort(DEFAULT_EFFORT // 10, 0.3)
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,13 @@ def attack_once(
     oracle.close()
 
 
+def _growing_batches(rows: Ints) -> Iterator[Ints]:
+    size = _FIRST_BATCH
+    while len(rows):
+        yield rows[:size]
+        rows, size = rows[size:], 4 * size
+
+
 class _BudgetSweep:
     def __init__(
         self, cohort: Cohort, target: Target, heads: Sequence[CertifiableHead], attack_seeds: int
@@ -86,27 +104,27 @@ class _BudgetSweep:
         real = confirmed(self.cohort, self.target, rows, values, budget)
         self.record(rows[real], values[real])
 
-    def proved(self, among: Bools, budget: float, effort: int, halvings: int = 0) -> Bools:
-        """Flows go in growing batches, until one shows that the work settles almost none."""
-        safe, size = np.zeros(len(among), bool), _FIRST_BATCH
-        waiting = np.flatnonzero(among & ~self.evaded & ~self.too_hard)
-        while self.prover and len(waiting):
-            rows, waiting, size = waiting[:size], waiting[size:], 4 * size
-            decided = self.prover.prove(rows, budget, effort, halvings)
+    def proved(self, among: Bools, budget: float, effort: ProofEffort) -> Bools:
+        safe = np.zeros(len(among), bool)
+        for rows in _growing_batches(np.flatnonzero(among & ~self.evaded & ~self.too_hard)):
+            if not self.prover:
+                break
+            decided = self.prover.prove(rows, budget, effort.leaves, effort.halvings)
             safe[rows] = decided.safe
             self.too_hard[rows] |= decided.hopeless
             self.record(rows[decided.evaded], decided.values[decided.evaded])
-            if (decided.safe | decided.evaded).mean() < _WORTHWHILE:
+            if (decided.safe | decided.evaded).mean() < effort.worthwhile:
                 break
         return safe
 
     def safe_throughout(self) -> Bools:
-        """Flows that a quick search proves safe at the largest budget, if a first batch has any."""
-        safe, budget = np.zeros(len(self.evaded), bool), self.cohort.policy.budgets[-1]
-        for rows in np.split(np.arange(len(safe)), [_FIRST_BATCH]):
+        """Flows that are proved safe at the largest budget, and so need no proof at any other."""
+        safe, policy = np.zeros(len(self.evaded), bool), self.cohort.policy
+        effort = _QUICK if policy.actions else _THOROUGH
+        for rows in _growing_batches(np.arange(len(safe))):
             if self.prover:
-                safe[rows] = self.prover.prove(rows, budget, _QUICK_EFFORT).safe
-            if not safe.any():
+                safe[rows] = self.prover.prove(rows, policy.budgets[-1], effort.leaves).safe
+            if safe[rows].mean() < effort.worthwhile:
                 break
         return safe
 
@@ -149,14 +167,10 @@ class _BudgetSweep:
         published = [oracle for attack, oracle in self.oracles.items() if attack.published]
         rejected_before = sum(oracle.rejected for oracle in published)
         safe = always_safe | (budget == 0)  # every flow of the cohort is detected as it stands
-        safe |= self.proved(~safe, budget, _QUICK_EFFORT)
+        safe |= self.proved(~safe, budget, _QUICK)
         self.run_attacks(True, budget, safe, benign, rng)
         self.run_attacks(False, budget, safe, benign, rng)
-        # Under actions the gap lies in columns that have no formula, which no effort narrows.
-        costly = (
-            (DEFAULT_EFFORT // 10, 0) if self.cohort.policy.actions else (DEFAULT_EFFORT, _HALVINGS)
-        )
-        safe |= self.proved(~safe, budget, *costly)
+        safe |= self.proved(~safe, budget, _MODERATE if self.cohort.policy.actions else _THOROUGH)
         # A flow left undecided in a smaller box will not be proved in a larger one.
         self.too_hard |= ~safe & ~self.evaded
         queries = np.concatenate([oracle.queries[oracle.queries > 0] for oracle in published])

@@ -92,13 +92,13 @@ class Layout:
         return SECONDS.get(self.units[column], 1.0)
 
     def column(self, measure: str, side: Side = "both", statistic: str = "total") -> str | None:
-        wanted = (measure, side, statistic)
-        found = (
-            n
-            for n, one in self.meanings.items()
-            if (one.measure, one.side, one.statistic) == wanted
-        )
-        return next(found, None)
+        return self._columns.get((measure, side, statistic))
+
+    @cached_property
+    def _columns(self) -> dict[tuple[str, str, str], str]:
+        """The first column with each meaning."""
+        last_first = reversed([*self.meanings.items()])
+        return {(one.measure, one.side, one.statistic): name for name, one in last_first}
 
     def total(self, measure: str, side: Side) -> Weights:
         """A total as a column, or as the sum or difference of two. Empty if the table lacks it."""

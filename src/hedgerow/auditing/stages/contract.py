@@ -12,6 +12,7 @@ from hedgerow.detectors.job import Job
 from hedgerow.flows.roles import Split, TrainingRoles
 from hedgerow.flows.rows import Rows
 from hedgerow.model.contract import Model
+from hedgerow.threat.policy import Policy
 
 
 class Effort(StrictModel):
@@ -23,6 +24,15 @@ class Effort(StrictModel):
     attack_seeds: int = 3
     explained_rows: int = 1_000
     hard_case_rows: int = 100
+
+
+def repeats(policy: Policy, seeds: int, rows: int, enough_rows: int) -> int:
+    """How many of the paper's seeds to use under a policy.
+
+    The paper's kind of policy gets them all. Under a policy of actions, a test is repeated only
+    until it has covered enough rows, as more would move its mean by less than the sampling error.
+    """
+    return min(seeds, -(-enough_rows // rows)) if policy.actions else seeds
 
 
 QUICK_EFFORT = Effort(

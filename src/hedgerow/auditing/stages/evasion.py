@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.auditing.findings import Details, Findings
-from hedgerow.auditing.stages.contract import StageInput
+from hedgerow.auditing.stages.contract import StageInput, repeats
 from hedgerow.auditing.stages.evasion_examples import Evasion, cheapest_examples, evading_flows
 from hedgerow.auditing.stages.metrics import wilson_interval, with_intervals
 from hedgerow.core.arrays import Bools, Floats, Ints
@@ -193,7 +193,7 @@ def assess_evasion(case: StageInput) -> Findings:
             model,
             usable,
             benign,
-            1 if policy.actions else case.effort.attack_seeds,
+            repeats(policy, case.effort.attack_seeds, len(cohort), case.effort.attacked_rows),
             case.rng("evasion", policy.name),
             list(_hints(cohort, earlier)),
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hedgerow.auditing.findings import Details, Findings
-from hedgerow.auditing.stages.contract import StageInput
+from hedgerow.auditing.stages.contract import StageInput, repeats
 from hedgerow.auditing.stages.metrics import decision_metrics
 from hedgerow.flows.profile import ACTIONS
 from hedgerow.threat.cohorts import cohort_of
@@ -11,6 +11,7 @@ from hedgerow.threat.policy import Policy
 
 SIGMAS = (0.0, 0.2, 0.5, 1.0)
 METRICS = ("f1", "fpr", "fnr", "mcc")
+_ENOUGH_ROWS = 10_000
 
 
 def has_noise(policy: Policy) -> bool:
@@ -34,7 +35,7 @@ def assess_noise(case: StageInput) -> Findings:
         for sigma in SIGMAS[1:]:
             runs = [
                 decision_metrics(rows.attack, model.judge(cohort.noisy(sigma, rng)).alert)
-                for _ in range(case.effort.noise_seeds)
+                for _ in range(repeats(policy, case.effort.noise_seeds, len(rows), _ENOUGH_ROWS))
             ]
             means = {
                 name: float(np.mean([run[name] or 0.0 for run in runs]))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats, Ints
 from hedgerow.core.threads import thread_count
+from hedgerow.flows.categories import category_codes
 from hedgerow.flows.encoding import commonest_values
 
 if TYPE_CHECKING:

@@ -134,7 +134,11 @@ def _assess_code(case: StageInput) -> Findings:
     leak = Recovery.of_all(leaks.values())
     floor = Recovery.of_all(trial.leaks(both.class_index.astype(int)[:, None]).values())
     # Whoever has the columns can work out the code too.
-    ceiling = Recovery.of_all([observe(secrets.values, secrets, len(studied), case.job.seed), leak])
+    with_columns = case.job.once(
+        ("observer of the columns", *columns),
+        lambda job: observe(secrets.values, secrets, len(studied), job.seed),
+    )
+    ceiling = Recovery.of_all([with_columns, leak])
 
     findings = Findings()
     findings.add(leak.figures() | floor.figures("_floor") | ceiling.figures("_ceiling"))

@@ -74,11 +74,19 @@ STAGES = {
         attribution.assess_attribution,
         attribution.AttributionDetails,
         attribution.METRICS,
-        noiseless=True, needs_only_model=True,
+        noiseless=True,
+        needs_only_model=True,
     ),
-    "noise": Stage(noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5, needs_only_model=True),
+    "noise": Stage(
+        noise.assess_noise, noise.NoiseDetails, noise.METRICS, cost=1.5, needs_only_model=True
+    ),
     "evasion": Stage(
-        evasion.assess_evasion, evasion.EvasionDetails, evasion.METRICS, cost=8.0, noiseless=True, needs_only_model=True
+        evasion.assess_evasion,
+        evasion.EvasionDetails,
+        evasion.METRICS,
+        cost=8.0,
+        noiseless=True,
+        needs_only_model=True,
     ),
     "hardening": Stage(
         hardening.assess_hardening, hardening.HardeningDetails, (), first_seed_only=True

@@ -1,16 +1,18 @@
 """Feature mapping, selection and scaling: the privacy paper's sections 3.2 to 3.4."""
 
+from array import array
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from hedgerow.flows.categories import category_codes
 from hedgerow.core.arrays import Floats, Ints
 from hedgerow.core.coarse import coarse_cuts, coarse_quantile
 from hedgerow.core.validation import StrictModel
+from hedgerow.flows.categories import category_codes
 from hedgerow.flows.encoding import Encoder, shared_values
 from hedgerow.flows.rows import Rows
 from hedgerow.flows.values import Kind
@@ -50,6 +52,11 @@ class Scale(StrictModel):
             raise ValueError("a scale's knots are out of order")
         return self
 
+    @cached_property
+    def _line(self) -> "tuple[array[float], array[float]]":
+        """NumPy reads these in place, where it would convert tuples for every batch."""
+        return array("d", self.knots), array("d", self.levels)
+
     def numbers(self, frame: pl.DataFrame) -> Floats:
         if self.values is not None:
             return category_codes(frame.get_column(self.name), self.values) + 1.0
@@ -69,7 +76,7 @@ class Scale(StrictModel):
         return self.model_validate(dict(self, knots=knots.tolist(), levels=levels.tolist()))
 
     def __call__(self, frame: pl.DataFrame) -> Floats:
-        return np.interp(self.numbers(frame), self.knots, self.levels).clip(0, 1)
+        return np.interp(self.numbers(frame), *self._line).clip(0, 1)
 
 
 def varying_scales(rows: Rows, kinds: Mapping[str, Kind], *, quantiles: bool = True) -> list[Scale]:

@@ -23,11 +23,8 @@ the bias, or as zeros where it lies in the padding."""
 
 
 @inner
-def _slot(bits: Ints, at: int, table: Ints, firsts: Ints) -> np.uint64:
+def _slot(bits: Ints, at: int, key: np.uint64, table: Ints, firsts: Ints) -> np.uint64:
     """The slot that holds the window starting at `at`, or else the free one where it belongs."""
-    key = uint64(0)
-    for k in range(SPAN):
-        key = key * uint64(0x9E3779B97F4A7C15) + uint64(bits[uint64(at + k)])
     slot, last = (key * uint64(0xD6E8FEB86659FD93)) >> uint64(32), uint64(len(table) - 1)
     while True:
         slot &= last
@@ -46,12 +43,15 @@ def _number(bits: Ints, width: int, table: Ints, firsts: Ints, index: Ints, star
     """Lists each row's windows by number, except the all-zero window, which is number 0."""
     found, listed = 1, 0
     for row in range(len(starts) - 1):
-        begin, zeros = row * (width + REACH), 0
-        for at in range(begin - REACH, begin + width):
-            zeros = zeros + 1 if bits[uint64(at + SPAN - 1)] == 0 else 0
+        begin, zeros, key = row * (width + REACH), 0, uint64(0)
+        for at in range(begin - SPAN + 1, begin + width):
+            newest = uint64(bits[uint64(at + SPAN - 1)])
+            # A rolling hash: after SPAN shifts, nothing is left of an input.
+            key = (key << uint64(10)) + newest * uint64(0x9E3779B97F4A7C15)
+            zeros = zeros + 1 if newest == 0 else 0
             if at < begin or zeros >= SPAN:
                 continue
-            slot = _slot(bits, at, table, firsts)
+            slot = _slot(bits, at, key, table, firsts)
             if table[slot] == 0:
                 table[slot], firsts[found] = found, at
                 found += 1

@@ -142,7 +142,8 @@ def multiscale_search(
         turns = int(np.clip(min(_BATCH // len(slots), round_ // _SCOUTING + 1), 1, _MOST_TURNS))
         restart, before = stalled[slots] >= _PATIENCE, oracle.best_score[slots]
         afresh = restart | (round_ < _SCOUTING)
-        proposed = propose(*(one.repeat(turns, axis=0) for one in (slots, point[slots], afresh)))
+        each = slots.repeat(turns)
+        proposed = propose(each, point[each], afresh.repeat(turns))
         values, tried = oracle.ask_in_turn(
             slots, proposed.reshape(len(slots), turns, -1), point[slots]
         )
