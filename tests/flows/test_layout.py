@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import hedgerow
 from hedgerow import InputError
 from hedgerow.flows.census import take_census
-from hedgerow.flows.export import explicit_profile
+from hedgerow.flows.explicit_profile import explicit_profile
 from hedgerow.flows.leakage import find_leaks
 from hedgerow.flows.profile import load_profile, profile_names
 from hedgerow.threat.binding import bind_policies
@@ -74,6 +74,18 @@ def test_written_profile_gives_the_same_decisions(unknown, tmp_path):
     assert (again.features, again.identifiers) == (flows.features, flows.identifiers)
     assert again.profile.policies == flows.profile.policies
     assert take_census(again).class_rows == take_census(flows).class_rows
+
+
+def test_a_profile_written_with_mutable_columns_keeps_that_policy_alone(farm, tmp_path):
+    flows = hedgerow.read_flows(farm, mutable="duration:up")
+    text = explicit_profile(flows, take_census(flows)).to_toml()
+    (path := tmp_path / "mine.toml").write_text(text)
+    policies = hedgerow.read_flows(farm, profile=path).profile.policies
+    assert (list(policies), policies) == (["custom"], flows.profile.policies)
+
+    # A user's own policy that only has the same name must not narrow the sender.
+    path.write_text('extends = ["zeek"]\n[policies.custom]\nchange.duration = {}\n')
+    assert {"custom", "sender"} <= set(hedgerow.read_flows(farm, profile=path).profile.policies)
 
 
 def census_of(options=None, **labels):

@@ -98,7 +98,7 @@ def inspect(
     """Show what is recognised, dropped, duplicated and leaking."""
     from hedgerow.core.outputs import Output, OutputKind
     from hedgerow.flows.census import take_census
-    from hedgerow.flows.export import explicit_profile
+    from hedgerow.flows.explicit_profile import explicit_profile
 
     source = reading.read(flows)
     source.require_rows()

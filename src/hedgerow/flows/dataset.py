@@ -26,7 +26,7 @@ from hedgerow.flows.layout import (
     require_column,
 )
 from hedgerow.flows.meanings import units_of
-from hedgerow.flows.policies import custom_policy, meanings_of, policies_for
+from hedgerow.flows.policies import CUSTOM, custom_policy, meanings_of, policies_for
 from hedgerow.flows.profile import Profile, load_profile, recognise
 from hedgerow.flows.protocols import as_portable
 from hedgerow.flows.tidying import as_conversations
@@ -162,7 +162,7 @@ class Flows:
             guessed["device"] = guess.guess_device(self.identifiers)
         profile = base.model_copy(update=guessed)
         if self.mutable:
-            policies = {"custom": custom_policy(self.mutable, self.features, profile)}
+            policies = {CUSTOM: custom_policy(self.mutable, self.features, profile)}
         else:
             policies = policies_for(profile)
         return profile.model_copy(update={"policies": policies})

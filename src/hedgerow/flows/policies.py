@@ -19,7 +19,8 @@ from hedgerow.flows.profile import ACTIONS, Change, PolicySpec, Profile, recogni
 from hedgerow.flows.values import Kind
 from hedgerow.readers.names import column_key
 
-PAPER, SENDER, SPLIT = "paper", "sender", "split"
+PAPER, SENDER, SPLIT, CUSTOM = "paper", "sender", "split", "custom"
+_FROM_MUTABLE = "The columns that were named as mutable."
 _FROM_MEANINGS = {
     "padding": PolicySpec(
         about="Wait, pad, send more packets, which may draw replies, and close differently.",
@@ -47,8 +48,6 @@ _FROM_MEANINGS = {
         actions=["split"],
     ),
 }
-
-
 BUILT_IN_NAMES = (PAPER, *_FROM_MEANINGS)
 
 
@@ -77,7 +76,12 @@ def _is_padded(one: Meaning) -> bool:
 
 
 def policies_for(profile: Profile) -> dict[str, PolicySpec]:
-    """A policy of the profile's own replaces a built-in one of the same name."""
+    """A policy of the profile's own replaces a built-in one of the same name.
+
+    The one that `mutable` made replaces them all, as it did before the profile was written.
+    """
+    if (custom := profile.policies.get(CUSTOM)) and custom.about == _FROM_MUTABLE:
+        return profile.policies
     found = [parse_meaning(text) for text in profile.meanings.values()]
     totals = {one.measure for one in found if one.is_total and one.side != "reply"}
     applies = {
@@ -118,7 +122,7 @@ def custom_policy(
         if column_key(name) not in keys
     }
     return PolicySpec(
-        about="The columns that were named as mutable.",
+        about=_FROM_MUTABLE,
         scale="relative" if up_only else "range",
         change=change,
         follow=follow,
