@@ -9,6 +9,8 @@ from contextlib import suppress
 
 import polars as pl
 import pytest
+from captures.support import events
+from gateway.scenes import routine
 from gateway.support import HEADER, flow, lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,7 +24,7 @@ from hedgerow.readers.archives import contents
 from hedgerow.readers.arff import read_arff
 from hedgerow.readers.finding import find_files
 from hedgerow.readers.jsonarray import read_json_array
-from hedgerow.readers.streams import InputFile
+from hedgerow.readers.streams import STDIN, InputFile
 
 PLAIN = table(30).encode()
 PACKED = {f"flows.csv{suffix}": pack(PLAIN) for suffix, pack in CODECS.items()}
@@ -172,10 +174,10 @@ def test_a_json_array_is_read_alike_wherever_its_chunks_end(texts, size):
     content = json.dumps([{"a": text, "b": 1} for text in texts], indent=1, ensure_ascii=False)
     content = content.encode() * 2
     chunks = (content[at : at + size] for at in range(0, len(content), size))
-    (batch,) = read_json_array(InputFile(None, "a"), chunks)
+    (batch,) = read_json_array(InputFile(STDIN, "a"), chunks)
     assert batch.frame["a"].to_list() == texts * 2
     with pytest.raises(InputError, match="not valid JSON"):
-        list(read_json_array(InputFile(None, "a"), iter([content[: -min(size, 5)]])))
+        list(read_json_array(InputFile(STDIN, "a"), iter([content[: -min(size, 5)]])))
 
 
 @settings(max_examples=250)
@@ -183,8 +185,14 @@ def test_a_json_array_is_read_alike_wherever_its_chunks_end(texts, size):
 def test_any_json_array_gives_rows_or_a_refusal(parts):
     content = b'[{"a":1},' + b"".join(parts)
     with suppress(InputError):
-        batches = list(read_json_array(InputFile(None, "a"), iter([content])))
+        batches = list(read_json_array(InputFile(STDIN, "a"), iter([content])))
         assert 1 <= sum(batch.frame.height for batch in batches) <= content.count(b"{")
+
+
+def test_suricatas_records_keep_their_context_in_a_json_array(tmp_path):
+    eve = routine(0, 2).write("suricata", tmp_path)
+    array = save(tmp_path / "array.json", f"[{','.join(eve.read_text().splitlines())}]")
+    assert events(array, "name") == events(eve, "name") != []
 
 
 def kdd_row(number, *ending):

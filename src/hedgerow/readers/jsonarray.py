@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from itertools import chain
 
 from hedgerow.core.errors import InputError
-from hedgerow.readers.batch import Batch, Origin
+from hedgerow.readers.batch import Batch
 from hedgerow.readers.jsonlines import JsonLines
 from hedgerow.readers.lines import BOM, read_log
+from hedgerow.readers.nfdump import NO_FLOWS
 from hedgerow.readers.streams import MAX_LINE_BYTES, InputFile
 
 _BLOCK_CHARACTERS = 32 * 2**20
 # nfdump writes its remark inside the array.
-_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|No match\w* flows)*+")
+_BETWEEN_RECORDS = re.compile(rf"(?:[\s,\[\]]|{NO_FLOWS.decode()})*+")
 
 
 def is_json_array(head: bytes) -> bool:
     """Older releases of nfdump leave out the brackets."""
     start = head[:4096].removeprefix(BOM)
-    opening = rb'\s*\[(\s|[\[\]]|No match\w* flows)*+\{\s*"|\s*\{\s*\n\s*"type" : "FLOW"'
+    opening = rb'\s*\[(\s|[\[\]]|%b)*+\{\s*"|\s*\{\s*\n\s*"type" : "FLOW"' % NO_FLOWS
     return bool(re.match(opening, start))
 
 
@@ -55,4 +56,4 @@ def _as_lines(content: Iterator[bytes], name: str) -> Iterator[bytes]:
 
 
 def read_json_array(file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:
-    return read_log(JsonLines(Origin(file.name)), _as_lines(content, file.name))
+    return read_log(JsonLines(file.origin()), _as_lines(content, file.name))

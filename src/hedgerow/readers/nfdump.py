@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+NO_FLOWS = rb"No match\w* flows"  # a pattern for its remark, which releases spell differently
 OPTIONAL_KEYS = ["src4_addr", "dst4_addr", "src6_addr", "dst6_addr", "src_port", "dst_port"]
 OPTIONAL_KEYS += ["tcp_flags", "icmp_type", "icmp_code"]
 _OWN_COLUMNS = ({"sa", "da", "ipkt"}, {"firstseen", "srcaddr", "dstaddr"})
 _SUMMARY_LINE = re.compile(
-    rb'^"?(Summary|No match\w* flows|flows\W+bytes\W+packets\W|\d+("? *[,;\t|] *"?\d+){5}\W*?$).*',
+    rb'^"?(Summary|%b|flows\W+bytes\W+packets\W|\d+("? *[,;\t|] *"?\d+){5}\W*?$).*' % NO_FLOWS,
     re.MULTILINE | re.IGNORECASE,
 )
 
@@ -19,8 +20,16 @@ def without_summaries(block: bytes, header: Sequence[str]) -> bytes:
     names = {name.strip().lower() for name in header}
     if len(header) <= 6 or not any(own <= names for own in _OWN_COLUMNS):
         return block
-    has_words = any(word in block for word in (b"ummary", b"flows", b"SUMMARY"))
-    return _SUMMARY_LINE.sub(b"", block) if has_words or _SUMMARY_LINE.match(block) else block
+    if _SUMMARY_LINE.match(block):  # the end of a summary that began in the last block
+        return _SUMMARY_LINE.sub(b"", block)
+    # The pattern is slow, so it gets only the lines from the first of these words on.
+    end = len(block)
+    for word in (b"ummary", b"flows", b"SUMMARY"):
+        end = at if (at := block.find(word, 0, end)) >= 0 else end
+    if end == len(block):
+        return block
+    start = block.rfind(b"\n", 0, end) + 1
+    return block[:start] + _SUMMARY_LINE.sub(b"", block[start:])
 
 
 def is_record(keys: Collection[str]) -> bool:
