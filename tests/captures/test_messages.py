@@ -29,7 +29,7 @@ from captures.support import (
 
 from hedgerow.readers.captures import payloads
 from hedgerow.readers.captures.messages import read_modbus_request, read_mqtt
-from hedgerow.readers.captures.payloads import Stream
+from hedgerow.readers.captures.payloads import TcpStream
 
 DEVICE, RESOLVER = (PUMP, 50_000), (ROUTER, 53)
 
@@ -114,7 +114,7 @@ def test_segments_may_be_cut_repeated_and_overtaken(seed):
     for at in range(1, len(segments) - 1, 3):
         if rng.random() < 0.3:
             segments[at], segments[at + 1] = segments[at + 1], segments[at]
-    stream, found = Stream(), []
+    stream, found = TcpStream(), []
     for sequence, payload in segments:
         for _ in range(rng.choice([1, 1, 2])):
             found += stream.take(read_mqtt, (sequence, payload, len(payload)))
@@ -123,7 +123,7 @@ def test_segments_may_be_cut_repeated_and_overtaken(seed):
 
 @pytest.mark.parametrize("sequence", [1, 5_000])
 def test_a_write_is_seen_in_place_of_a_read_or_after_lost_packets(sequence):
-    stream = Stream()
+    stream = TcpStream()
     stream.take(read_modbus_request, (1, modbus(3, 0), 12))
     [write] = stream.take(read_modbus_request, (sequence, modbus(6, 40, 99), 12))
     assert (write.function, write.register, write.quantity) == (6, 40, 1)

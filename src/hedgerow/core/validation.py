@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer
 
-from hedgerow.core.errors import InputError, listed
+from hedgerow.core.errors import InputError, listed, naming_read_errors
 
 MAX_TOML_BYTES = 2**20
 
@@ -53,10 +53,9 @@ def validated(model: type[Loaded], data: object, what: str) -> Loaded:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_TOML_BYTES:
-            raise InputError(f"{path.name} is over {MAX_TOML_BYTES:,} bytes, the limit.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        with naming_read_errors(path):
+            if path.stat().st_size > MAX_TOML_BYTES:
+                raise InputError(f"{path.name} is over {MAX_TOML_BYTES:,} bytes, the limit.")
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path.name} is not valid TOML: {error}.") from None

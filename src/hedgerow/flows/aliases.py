@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hedgerow.flows.layout import matching
+from hedgerow.flows.meanings import FORMULA, parse_meaning
 from hedgerow.flows.profile import Profile
 from hedgerow.readers.names import column_key
 
@@ -44,7 +45,7 @@ def respelt(profile: Profile, renames: dict[str, str]) -> Profile:
     data |= {field: data[field] and spelt(data[field]) for field in ("device", "time")}
     data["aliases"] = {spelt(name): [name, *others] for name, others in profile.aliases.items()}
     data["meanings"] = {
-        name: _WORD.sub(in_formula, text) if text.lstrip().startswith(("=", "~")) else text
+        name: _WORD.sub(in_formula, text) if parse_meaning(text).measure == FORMULA else text
         for name, text in data["meanings"].items()
     }
     for policy in data["policies"].values():

@@ -58,7 +58,7 @@ class Census:
 
 @dataclass(frozen=True)
 class _DistinctRows:
-    """Distinct rows so far. `keys` has the columns vector, label, part and count."""
+    """Distinct rows so far. `keys` has the columns feature_hash, label, part and count."""
 
     frame: pl.DataFrame
     keys: pl.DataFrame
@@ -73,7 +73,7 @@ class _DistinctRows:
         return _DistinctRows(self.frame[first], self.keys[first].with_columns(count=count))
 
     def thinned(self, cap: int) -> "_DistinctRows":
-        """The vectors with the lowest hashes, overall and in each class.
+        """The flows with the lowest feature hashes, overall and in each class.
 
         The highest hash kept only ever falls, so a kept flow has had all its rows counted.
         """
@@ -114,7 +114,7 @@ def take_census(
 ) -> Census:
     """Read every row once.
 
-    `carry` names columns to keep beside the features, from each vector's first row.
+    `carry` names columns to keep beside the features, from each distinct flow's first row.
     Rows that differ in the carried column `apart_by` stay separate entries.
     """
     _require_learnable(flows)

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import polars as pl
 
 from hedgerow.core.errors import InputError
+from hedgerow.core.quantities import DAY
 from hedgerow.flows.profile import recognise
 from hedgerow.flows.protocols import as_portable
 from hedgerow.flows.times import as_seconds
@@ -35,7 +36,7 @@ def _layout(columns: tuple[str, ...]) -> tuple[str, dict[str, str]]:
 
 
 @dataclass(frozen=True)
-class Records:
+class ExporterRecords:
     """An exporter's batch, by the names in its profile. A column that it lacks is None."""
 
     batch: Batch
@@ -76,7 +77,7 @@ class Records:
         times = as_seconds(self.batch.frame[own], day_first=day_first)
         # Argus may write a Unix time. From the others, a small number is a spreadsheet's date.
         if self.exporter != "argus" and times.is_between(_SPREADSHEET_1970, 80_000).all():
-            return ((times - _SPREADSHEET_1970) * 86_400).round(3)
+            return ((times - _SPREADSHEET_1970) * DAY).round(3)
         return times
 
     def protocol(self, *names: str) -> pl.Series | None:

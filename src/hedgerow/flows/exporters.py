@@ -7,9 +7,17 @@ from dataclasses import replace
 
 import polars as pl
 
-from hedgerow.flows.exporter_records import Records
+from hedgerow.flows.exporter_records import ExporterRecords
 from hedgerow.readers.batch import Batch
-from hedgerow.readers.conn import ETHERNET_BYTES, RST, SYN, VLAN_TAG_BYTES
+from hedgerow.readers.conn import (
+    ETHERNET_BYTES,
+    RST,
+    SYN,
+    VLAN_TAG_BYTES,
+    coarse_state,
+    has_flag,
+    is_refusal,
+)
 from hedgerow.readers.names import column_key
 
 REPLY_FLAGS = "reply_flags"  # pairing adds it to nfdump's records
@@ -17,37 +25,22 @@ REPLY_FLAGS = "reply_flags"  # pairing adds it to nfdump's records
 Columns = dict[str, pl.Series | None]
 
 
-def has(flags: pl.Series, bits: int) -> pl.Series:
-    return (flags & bits) > 0
-
-
-def is_refusal(sent: pl.Series, reply: pl.Series) -> pl.Series:
-    """From each side's flags: whether a SYN got a reset."""
-    return has(sent, SYN) & has(reply, RST) & ~has(reply, SYN)
-
-
-def coarse_state(reply: pl.Series | None, refused: pl.Series | None = None) -> pl.Series | None:
-    """`reply` is the packets or bytes that came back."""
-    if reply is None:
-        return None
-    state = pl.when(reply == 0).then(pl.lit("unanswered")).when(reply > 0).then(pl.lit("answered"))
-    if refused is None:
-        return pl.select(state).to_series()
-    return pl.select(pl.when(refused).then(pl.lit("rejected")).otherwise(state)).to_series()
+def _state(reply: pl.Series | None, refused: pl.Series | bool) -> pl.Series | None:
+    return None if reply is None else pl.select(coarse_state(reply, refused)).to_series()
 
 
 def _scaled(values: pl.Series | None, unit: float) -> pl.Series | None:
     return None if values is None else values * unit
 
 
-def _less_link(
+def _ip_bytes(
     frames: pl.Series | None, packets: pl.Series | None, link: float | pl.Series = ETHERNET_BYTES
 ) -> pl.Series | None:
     """IP bytes, from the bytes of whole frames."""
     return None if frames is None or packets is None else (frames - packets * link).clip(0).round()
 
 
-def _argus_port(records: Records, name: str) -> pl.Series | None:
+def _argus_port(records: ExporterRecords, name: str) -> pl.Series | None:
     """ra writes well-known ports by name unless it is given -n. An unknown name stays as it is."""
     if (text := records.text(name)) is None:
         return None
@@ -58,12 +51,12 @@ def _argus_port(records: Records, name: str) -> pl.Series | None:
     return (text.replace(numbers) if numbers else text).fill_null("0")
 
 
-def _rest(whole: pl.Series | None, part: pl.Series | None) -> pl.Series | None:
+def _difference(whole: pl.Series | None, part: pl.Series | None) -> pl.Series | None:
     return None if whole is None or part is None else whole - part
 
 
 def _argus_ports(
-    records: Records, proto: pl.Series | None
+    records: ExporterRecords, proto: pl.Series | None
 ) -> tuple[pl.Series | None, pl.Series | None]:
     """For ICMP, the type and code, which Argus packs into the first port as 256 * code + type."""
     source, target = _argus_port(records, "sport"), _argus_port(records, "dport")
@@ -76,12 +69,12 @@ def _argus_ports(
     return kind.zip_with(is_icmp, source), code.zip_with(is_icmp, target)
 
 
-def _argus(records: Records) -> Columns:
+def _argus(records: ExporterRecords) -> Columns:
     packets, size = records.number("pkts"), records.number("bytes")
     sent, sent_packets = records.number("sbytes"), records.number("spkts")
-    reply = records.number("dbytes") if records.spelling("dbytes") else _rest(size, sent)
+    reply = records.number("dbytes") if records.spelling("dbytes") else _difference(size, sent)
     reply_packets = (
-        records.number("dpkts") if records.spelling("dpkts") else _rest(packets, sent_packets)
+        records.number("dpkts") if records.spelling("dpkts") else _difference(packets, sent_packets)
     )
     counts = sent_packets, reply_packets
     if sent_packets is None and packets is not None and sent is not None and reply is not None:
@@ -91,7 +84,8 @@ def _argus(records: Records) -> Columns:
     if packets is None:
         packets = records.filled(sent_packets) + records.filled(reply_packets)
     state, answer = records.text("state"), reply if reply_packets is None else reply_packets
-    refused, proto = None, records.protocol("proto")
+    proto = records.protocol("proto")
+    refused: pl.Series | bool = False
     if state is not None and answer is not None:
         # With -Z b the state is each side's flags. Without, RST also ends whole conversations.
         state = state.str.to_uppercase()
@@ -107,14 +101,14 @@ def _argus(records: Records) -> Columns:
         "proto": proto,
         "duration": records.number("dur"),
         "orig_pkts": sent_packets,
-        "orig_ip_bytes": _less_link(sent, counts[0]),
+        "orig_ip_bytes": _ip_bytes(sent, counts[0]),
         "resp_pkts": reply_packets,
-        "resp_ip_bytes": _less_link(reply, counts[1]),
-        "coarse_state": coarse_state(answer, refused),
+        "resp_ip_bytes": _ip_bytes(reply, counts[1]),
+        "coarse_state": _state(answer, refused),
     }
 
 
-def _nfstream(records: Records) -> Columns:
+def _nfstream(records: ExporterRecords) -> Columns:
     link = ETHERNET_BYTES + VLAN_TAG_BYTES * records.filled(records.number("vlan_id")).sign()
     sent, reply = records.number("src2dst_packets"), records.number("dst2src_packets")
     syn, reset, accepted = (
@@ -130,14 +124,14 @@ def _nfstream(records: Records) -> Columns:
         "proto": records.protocol("protocol"),
         "duration": _scaled(records.number("bidirectional_duration_ms"), 1e-3),
         "orig_pkts": sent,
-        "orig_ip_bytes": _less_link(records.number("src2dst_bytes"), sent, link),
+        "orig_ip_bytes": _ip_bytes(records.number("src2dst_bytes"), sent, link),
         "resp_pkts": reply,
-        "resp_ip_bytes": _less_link(records.number("dst2src_bytes"), reply, link),
-        "coarse_state": coarse_state(reply, syn & reset & ~accepted),
+        "resp_ip_bytes": _ip_bytes(records.number("dst2src_bytes"), reply, link),
+        "coarse_state": _state(reply, syn & reset & ~accepted),
     }
 
 
-def _cic_ip_bytes(records: Records, side: str, proto: pl.Series | None) -> pl.Series | None:
+def _cic_ip_bytes(records: ExporterRecords, side: str, proto: pl.Series | None) -> pl.Series | None:
     """CICFlowMeter counts payloads, and apart from them the TCP or UDP headers."""
     payload, packets = records.number(f"TotLen_{side}_Pkts"), records.number(f"Tot_{side}_Pkts")
     if payload is None or packets is None:
@@ -153,7 +147,7 @@ def _cic_ip_bytes(records: Records, side: str, proto: pl.Series | None) -> pl.Se
     return payload + headers + packets * (20 + 20 * is_v6)
 
 
-def _cicflowmeter(records: Records) -> Columns:
+def _cicflowmeter(records: ExporterRecords) -> Columns:
     proto, reply = records.protocol("Protocol"), records.number("Tot_Bwd_Pkts")
     syn, reset, payload = (
         records.filled(records.number(name))
@@ -173,11 +167,11 @@ def _cicflowmeter(records: Records) -> Columns:
         "orig_ip_bytes": _cic_ip_bytes(records, "Fwd", proto),
         "resp_pkts": reply,
         "resp_ip_bytes": _cic_ip_bytes(records, "Bwd", proto),
-        "coarse_state": coarse_state(reply, refused),
+        "coarse_state": _state(reply, refused),
     }
 
 
-def nfdump_ports(records: Records, proto: pl.Series) -> tuple[pl.Series, pl.Series]:
+def nfdump_ports(records: ExporterRecords, proto: pl.Series) -> tuple[pl.Series, pl.Series]:
     """For ICMP, the type and code, which nfdump gives as 256 * type + code or as `type.code`."""
     source, target = (
         records.filled(None) if (port := records.number(name)) is None else port
@@ -191,7 +185,7 @@ def nfdump_ports(records: Records, proto: pl.Series) -> tuple[pl.Series, pl.Seri
     return kind.zip_with(is_icmp, source), code.zip_with(is_icmp, target)
 
 
-def nfdump_duration(records: Records) -> pl.Series | None:
+def nfdump_duration(records: ExporterRecords) -> pl.Series | None:
     if records.spelling("td"):
         return records.number("td")
     start, end = records.time("ts"), records.time("te")
@@ -200,14 +194,16 @@ def nfdump_duration(records: Records) -> pl.Series | None:
     return (end - start).round(6)
 
 
-def _nfdump(records: Records) -> Columns:
+def _nfdump(records: ExporterRecords) -> Columns:
     proto = records.protocol("pr")
     assert proto is not None  # the profile is recognised by it
     ports = nfdump_ports(records, proto) if records.spelling("dp") else (None, None)
     reply, reply_bytes = (records.filled(records.number(name)) for name in ("opkt", "obyt"))
     flags, reply_flags = records.flags("flg"), records.flags(REPLY_FLAGS)
     # A two-way record has one set of flags. A bare reset is 40 bytes, and a SYN-ACK is more.
-    only_resets = has(flags, SYN) & has(flags, RST) & (reply > 0) & (reply_bytes <= 40 * reply)
+    only_resets = (
+        has_flag(flags, SYN) & has_flag(flags, RST) & (reply > 0) & (reply_bytes <= 40 * reply)
+    )
     return {
         "ts": records.time("ts"),
         "id.orig_h": records.text("sa"),
@@ -220,11 +216,11 @@ def _nfdump(records: Records) -> Columns:
         "orig_ip_bytes": records.number("ibyt"),
         "resp_pkts": reply,
         "resp_ip_bytes": reply_bytes,
-        "coarse_state": coarse_state(reply, is_refusal(flags, reply_flags) | only_resets),
+        "coarse_state": _state(reply, is_refusal(flags, reply_flags) | only_resets),
     }
 
 
-def _netflow(records: Records) -> Columns:
+def _netflow(records: ExporterRecords) -> Columns:
     reply = records.number("OUT_PKTS")
     refused = is_refusal(records.flags("CLIENT_TCP_FLAGS"), records.flags("SERVER_TCP_FLAGS"))
     return {
@@ -239,12 +235,12 @@ def _netflow(records: Records) -> Columns:
         "orig_ip_bytes": records.number("IN_BYTES"),
         "resp_pkts": reply,
         "resp_ip_bytes": records.number("OUT_BYTES"),
-        "coarse_state": coarse_state(reply, refused),
+        "coarse_state": _state(reply, refused),
     }
 
 
 # By the name of the exporter's profile.
-EXPORTERS: dict[str, Callable[[Records], Columns]] = {
+EXPORTERS: dict[str, Callable[[ExporterRecords], Columns]] = {
     "argus": _argus,
     "cicflowmeter": _cicflowmeter,
     "netflow": _netflow,
@@ -254,14 +250,14 @@ EXPORTERS: dict[str, Callable[[Records], Columns]] = {
 
 
 def is_export(batch: Batch) -> bool:
-    return Records(batch).exporter in EXPORTERS
+    return ExporterRecords(batch).exporter in EXPORTERS
 
 
 def with_portable(batch: Batch) -> Batch:
     """An exporter's batch with the portable columns beside its own. Any other batch as it is."""
-    records = Records(batch)
     if "coarse_state" in batch.frame.columns or not is_export(batch):
         return batch
+    records = ExporterRecords(batch)
     made = EXPORTERS[records.exporter](records)
     columns = {
         name: values.round(6) if values.dtype.is_float() else values

@@ -38,19 +38,8 @@ _COUNTS = re.compile(
 )
 _TOTALS = {"tot", "sum", "mean", "avg", "max", "min", "std", "rate", "ratio", "entropy", "by"}
 _TOTALS |= {"bytes", "pkts", "flows", "conns", "connections", "sessions"}
-_PLACES = {
-    "port",
-    "sport",
-    "dport",
-    "dsport",
-    "ip",
-    "ipv4",
-    "ipv6",
-    "addr",
-    "address",
-    "mac",
-    "host",
-}
+_PLACES = {"port", "sport", "dport", "dsport"}
+_PLACES |= {"ip", "ipv4", "ipv6", "addr", "address", "mac", "host"}
 _SERIALS = {"stream", "seq", "sequence", "seqno", "seqnum", "nxtseq", "checksum", "chksum", "id"}
 _SERIALS |= {"octet", "oct", "subnet", "idx", "index"}
 _NUMBERED = {"num", "number", "no", "nr", "raw"}
@@ -170,12 +159,10 @@ def _named_like_identifier(key: str, text: pl.Series, kind: Kind) -> bool:
     # `ip` and `ipv6` alone also begin the names of header fields, and of flags for the protocol.
     named = words & (_PLACES - {"ipv4", "ipv6"} | _SERIALS)
     is_layer = named == {"ip"} and words & {"tcp", "udp", "icmp", "value", "frame"}
-    return bool(named) and not is_layer and words <= _PLACES | _SERIALS | _QUALIFIERS | _of(named)
-
-
-def _of(named: set[str]) -> set[str]:
-    """A packet has a sequence number, but the packets of a stream are a count."""
-    return {"pkts"} if named & {"seq", "sequence", "id", "idx", "index"} else set()
+    # A packet has a sequence number, but the packets of a stream are a count.
+    if named & {"seq", "sequence", "id", "idx", "index"}:
+        words -= {"pkts"}
+    return bool(named) and not is_layer and words <= _PLACES | _SERIALS | _QUALIFIERS
 
 
 def _has_large(text: pl.Series) -> bool:

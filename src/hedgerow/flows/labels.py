@@ -39,8 +39,7 @@ _CTU_LABEL = re.compile(
 _ASKS_IF_BENIGN = re.compile(r"((is|label|flag)_)*(benign|normal|legit|legitimate)(_label|_flag)?")
 _UNLABELLED = {*MISSING, "unknown", "unlabeled", "unlabelled", "no label", "background", "tbd"}
 _UNLABELLED |= {"needmanuallabel", "pending", "unclassified", "not labeled", "not labelled"}
-_UNLABELLED |= {"<none>"}
-_UNLABELLED |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
+_UNLABELLED |= {"<none>", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 _NO, _YES = {"0", "false", "no", "n", "f"}, {"1", "true", "yes", "y", "t"}
 
 Spellings = tuple[str | None, ...]
@@ -192,11 +191,16 @@ def _sides(rule: LabelRule, column: str, values: Sequence[str | None]) -> list[b
     return [False if key in benign else None if key in _UNLABELLED else True for key in keys]
 
 
+def _on_both_sides(keys: Sequence[str], sides: Sequence[bool | None]) -> set[str]:
+    """The keys that are on benign rows and on attacks too."""
+    pairs = set(zip(keys, sides, strict=True))
+    return {key for key in keys if (key, False) in pairs and (key, True) in pairs}
+
+
 def _cuts_across(values: Sequence[str | None], sides: Sequence[bool | None]) -> bool:
     """Whether it has several values, and one of them is both on benign rows and on attacks."""
     keys = [label_key(value) for value in values]
-    on = [{k for k, s in zip(keys, sides, strict=True) if s is side} for side in (False, True)]
-    return len(set(keys) - _UNLABELLED) > 1 and bool(on[0] & on[1] - _UNLABELLED)
+    return len(set(keys) - _UNLABELLED) > 1 and bool(_on_both_sides(keys, sides) - _UNLABELLED)
 
 
 def _choose_label(
@@ -236,8 +240,8 @@ def _choose_label(
 def _class_keys(values: Sequence[str | None], sides: Sequence[bool | None]) -> list[str | None]:
     """Each value's key, or None where it is missing or is used for both benign and attack."""
     keys = [label_key(value) for value in values]
-    on = [{k for k, s in zip(keys, sides, strict=True) if s is side} for side in (False, True)]
-    return [None if key in MISSING or key in on[0] & on[1] else key for key in keys]
+    unusable = {*MISSING, *_on_both_sides(keys, sides)}
+    return [None if key in unusable else key for key in keys]
 
 
 def _resolve(rule: LabelRule, cells: dict[str, list[str | None]], counts: list[int]) -> Labelling:

@@ -24,6 +24,7 @@ from hedgerow.readers.names import UNNAMED, by_key, column_key
 
 Role = Literal["feature", "identifier", "label", "ignored"]
 _SAMPLE_ROWS = 5_000
+_NOT_LISTED = "not among the profile's columns"
 _UNDECIDED = "it holds only zeros or gaps"
 # How a column came to be taken for a label or class.
 _LISTED = "a label or class column"
@@ -88,7 +89,7 @@ class _Describer:
             return Column(name, "ignored", "category", why)
         if name in self.declared and name not in self.identifiers:
             if self.profile.only and name not in self.only:
-                return Column(name, "ignored", "category", "not among the profile's columns")
+                return Column(name, "ignored", "category", _NOT_LISTED)
             return Column(name, "feature", self.declared[name], "listed in the profile")
         text = _sample(values)
         kind = self.declared.get(name) or guess.guess_kind(text)
@@ -98,7 +99,7 @@ class _Describer:
         if may_label and (reason := self._why_label(name, text, role, kind)):
             role, why = "label", reason
         if role == "feature" and self.profile.only and name not in self.only:
-            role, why = "ignored", "not among the profile's columns"
+            role, why = "ignored", _NOT_LISTED
         return Column(name, role, kind, why)
 
     def _why_label(self, name: str, text: pl.Series, role: Role, kind: Kind) -> str | None:
@@ -214,12 +215,12 @@ def describe_columns(
     """A decision for each column. `later` is read only while the first batch leaves one open."""
     describe = _Describer(profile, label, first.frame.columns)
     columns = {values.name: describe(values) for values in first.frame}
+    undecided = [name for name, one in columns.items() if one.reason == _UNDECIDED]
     # A known layout's unlisted columns are numbers, and need no second pass.
-    open_ = [n for n, one in columns.items() if one.reason == _UNDECIDED and not profile.recognise]
-    for batch in later() if open_ else ():
-        for name in matching(batch.frame.columns, open_):
+    for batch in later() if undecided and not profile.recognise else ():
+        for name in matching(batch.frame.columns, undecided):
             columns[name] = describe(batch.columns([name]).to_series())
-        if not (open_ := [name for name in open_ if columns[name].reason == _UNDECIDED]):
+        if not (undecided := [name for name in undecided if columns[name].reason == _UNDECIDED]):
             break
     rule = label_rule(list(columns.values()), profile, label, benign)
     if rule.candidates and not profile.labels and (sides := _sides(first, rule)):

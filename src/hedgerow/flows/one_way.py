@@ -5,20 +5,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from hedgerow.flows.exporter_records import Records
-from hedgerow.flows.exporters import (
-    REPLY_FLAGS,
-    coarse_state,
-    is_refusal,
-    nfdump_duration,
-    nfdump_ports,
-)
+from hedgerow.flows.exporter_records import ExporterRecords
+from hedgerow.flows.exporters import REPLY_FLAGS, nfdump_duration, nfdump_ports
 from hedgerow.flows.guess import named_like_label
 from hedgerow.flows.values import as_text
 from hedgerow.readers.batch import Batch
-from hedgerow.readers.conn import ONE_WAY_FLAGS
+from hedgerow.readers.conn import ONE_WAY_FLAGS, coarse_state, is_refusal
 
-VIEW = pl.Schema(
+PAIRING_COLUMNS = pl.Schema(
     {
         **dict.fromkeys(("source", "target", "proto", "label", "flag_text"), pl.String()),
         **dict.fromkeys(("source_port", "target_port", "start", "end"), pl.Float64()),
@@ -32,13 +26,15 @@ VIEW = pl.Schema(
 def _view(rows: int, **columns: pl.Series | None) -> pl.DataFrame:
     known = {name: values for name, values in columns.items() if values is not None}
     absent = pl.repeat(None, rows, eager=True)
-    return pl.DataFrame({name: known.get(name, absent).cast(kind) for name, kind in VIEW.items()})
+    return pl.DataFrame(
+        {name: known.get(name, absent).cast(kind) for name, kind in PAIRING_COLUMNS.items()}
+    )
 
 
-class Exporter(ABC):
+class OneWayFormat(ABC):
     @abstractmethod
     def view(self, batch: Batch) -> pl.DataFrame:
-        """The records in the columns of VIEW."""
+        """The records in the columns of PAIRING_COLUMNS."""
 
     @abstractmethod
     def joined(self, batch: Batch, own: pl.DataFrame, reply: pl.DataFrame) -> Batch:
@@ -50,7 +46,7 @@ def _span(own: pl.DataFrame, reply: pl.DataFrame) -> pl.Series:
     return (end - own["start"]).round(6)
 
 
-class _Suricata(Exporter):
+class _Suricata(OneWayFormat):
     def view(self, batch: Batch) -> pl.DataFrame:
         frame = batch.frame
         flags = frame.get_column(ONE_WAY_FLAGS, default=pl.repeat(None, frame.height, eager=True))
@@ -72,7 +68,6 @@ class _Suricata(Exporter):
     def joined(self, batch: Batch, own: pl.DataFrame, reply: pl.DataFrame) -> Batch:
         frame, paired = batch.frame.drop(ONE_WAY_FLAGS, strict=False), reply["start"].is_not_null()
         state = coarse_state(reply["packets"], is_refusal(own["flags"], reply["flags"]))
-        assert state is not None
         frame = frame.with_columns(
             duration=_span(own, reply).zip_with(paired, frame["duration"]),
             resp_pkts=reply["packets"].fill_null(frame["resp_pkts"]),
@@ -82,9 +77,9 @@ class _Suricata(Exporter):
         return replace(batch, frame=frame)
 
 
-class _Nfdump(Exporter):
+class _Nfdump(OneWayFormat):
     def view(self, batch: Batch) -> pl.DataFrame:
-        records = Records(batch)
+        records = ExporterRecords(batch)
         proto = records.protocol("pr")
         assert proto is not None
         source_port, target_port = nfdump_ports(records, proto)
@@ -108,7 +103,7 @@ class _Nfdump(Exporter):
         )
 
     def joined(self, batch: Batch, own: pl.DataFrame, reply: pl.DataFrame) -> Batch:
-        records, paired = Records(batch), reply["start"].is_not_null()
+        records, paired = ExporterRecords(batch), reply["start"].is_not_null()
         columns = {
             records.spelling(name) or added: values.fill_null(records.filled(records.number(name)))
             for name, added, values in (
@@ -129,9 +124,9 @@ class _Nfdump(Exporter):
 SURICATA, NFDUMP = _Suricata(), _Nfdump()
 
 
-def exporter_of(batch: Batch) -> Exporter | None:
+def one_way_format_of(batch: Batch) -> OneWayFormat | None:
     """The exporter, if its records may each hold only one direction."""
     if batch.origin.format == "suricata":
         return SURICATA
     is_table = batch.origin.format in ("table", "nfdump")
-    return NFDUMP if is_table and Records(batch).exporter == "nfdump" else None
+    return NFDUMP if is_table and ExporterRecords(batch).exporter == "nfdump" else None

@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Bools, Ints
-from hedgerow.flows.one_way import SURICATA, Exporter, exporter_of
+from hedgerow.flows.one_way import SURICATA, OneWayFormat, one_way_format_of
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.conn import ACK, ONE_WAY_FLAGS, SYN
 
 LONGEST_GAP = 5.0  # seconds from the end of a record to the start of its reply
 WAIT_SECONDS = 60.0  # in the records' own time, for the other direction to be exported
 MOST_HELD = 100_000
-_ECHO_REQUESTS, _ECHO_REPLIES = [8, 128], [0, 129]
+_ECHO_REQUESTS, _ECHO_REPLIES = [8.0, 128.0], [0.0, 129.0]  # ICMP types, held as ports are
 NO_REPLY = -1
 
 _col = pl.col
@@ -27,18 +27,18 @@ _col = pl.col
 def _keyed(view: pl.DataFrame) -> pl.DataFrame:
     """With a `key` that both directions share, and which `way` each record goes."""
     is_icmp = _col("proto") == "icmp"
-    is_echo = _col("source_port").is_in([float(n) for n in _ECHO_REQUESTS + _ECHO_REPLIES])
+    is_echo = _col("source_port").is_in(_ECHO_REQUESTS + _ECHO_REPLIES)
     one, other = (
         pl.struct(address=end, port=pl.when(is_icmp).then(0.0).otherwise(f"{end}_port")).hash()
         for end in ("source", "target")
     )
-    low, high = pl.min_horizontal(one, other), pl.max_horizontal(one, other)
+    ends = view.select(one=one, other=other)  # worked out here, or each use would hash them again
+    low, high = pl.min_horizontal(*ends), pl.max_horizontal(*ends)
+    can_pair = _col("one_way") & _col("start").is_not_null() & (~is_icmp | is_echo)
     return view.with_row_index("row").with_columns(
         key=pl.struct("proto", "label", low=low, high=high).hash(),
-        way=one < other,
-        can_pair=(_col("one_way") & _col("start").is_not_null() & (~is_icmp | is_echo)).fill_null(
-            False
-        ),
+        way=ends["one"] < ends["other"],
+        can_pair=can_pair.fill_null(False),
     )
 
 
@@ -48,7 +48,7 @@ def _pairs(keyed: pl.DataFrame, *, by_order: bool) -> tuple[Ints, Ints]:
     def later(name: str) -> pl.Expr:
         return _col(name).shift(-1)
 
-    is_request = _col("source_port").is_in([float(n) for n in _ECHO_REQUESTS])
+    is_request = _col("source_port").is_in(_ECHO_REQUESTS)
     is_icmp, is_tcp = _col("proto") == "icmp", _col("proto") == "tcp"
     links = (
         (_col("key") == later("key"))
@@ -69,7 +69,8 @@ def _pairs(keyed: pl.DataFrame, *, by_order: bool) -> tuple[Ints, Ints]:
         .then(_col("source_port") < _col("target_port"))
         .otherwise(False)
     )
-    table = keyed.filter("can_pair").sort("key", "start", "row")
+    table = keyed.drop("source", "target", "label", "flag_text").filter("can_pair")
+    table = table[table.select(pl.arg_sort_by("key", "start", maintain_order=True)).to_series()]
     found = table.select(link=links.fill_null(False), swap=second_began.fill_null(False))
     link, rows = found["link"].to_numpy(), table["row"].to_numpy().astype(np.int64)
     # In a run of links, every second one is taken, so that no record is used twice.
@@ -114,8 +115,8 @@ class Pairer:
         if batch.events is not None:  # which never wait
             first, *others = self.take(replace(batch, events=None))
             return [replace(first, events=batch.events), *others]
-        exporter = exporter_of(batch)
-        if self.held and exporter is not exporter_of(self.held[0]):
+        exporter = one_way_format_of(batch)
+        if self.held and exporter is not one_way_format_of(self.held[0]):
             if exporter:
                 exporter.view(batch)  # a batch that is refused must not cost those that are held
             return self.flush() + self.take(batch)
@@ -126,11 +127,11 @@ class Pairer:
         return self._release(exporter, [*self.held, batch], everything=False)
 
     def flush(self) -> list[Batch]:
-        exporter = exporter_of(self.held[0]) if self.held else None
+        exporter = one_way_format_of(self.held[0]) if self.held else None
         return self._release(exporter, self.held, everything=True) if exporter else []
 
     def _release(
-        self, exporter: Exporter, batches: list[Batch], *, everything: bool
+        self, exporter: OneWayFormat, batches: list[Batch], *, everything: bool
     ) -> list[Batch]:
         view = pl.concat(map(exporter.view, batches))
         keyed, used = _keyed(view), np.zeros(view.height, bool)

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import polars as pl
 
+from hedgerow.readers.conn import OTHER_PROTOCOL
 from hedgerow.readers.names import spaced_key
 
-OTHER = "unknown_transport"
 _NAMES = {
     0: "hopopt", 1: "icmp icmpv4", 2: "igmp", 4: "ipip ipv4 ipencap", 6: "tcp", 17: "udp",
     41: "ipv6", 47: "gre", 50: "esp", 51: "ah", 58: "ipv6-icmp icmp6 icmpv6 ipv6_icmp",
@@ -59,7 +59,9 @@ def spelt_like(values: pl.Series, known: Collection[str]) -> pl.Series:
     changes = {}
     for one in distinct:
         if one.lower() not in known and (number := protocol_number(one)) is not None:
-            changes[one] = spelling.get(number) or (OTHER if OTHER in known else one)
+            changes[one] = spelling.get(number) or (
+                OTHER_PROTOCOL if OTHER_PROTOCOL in known else one
+            )
     return text.replace(changes) if changes else text
 
 
@@ -70,8 +72,7 @@ def as_portable(values: pl.Series, *, keep_other_names: bool = False) -> pl.Seri
     for one in distinct:
         name = "udp" if _plain(one) in _OVER_UDP else _plain(one)
         is_kept = not name or (keep_other_names and not name[0].isdigit())
-        if (
-            portable := _PORTABLE.get(protocol_number(name) or 0, name if is_kept else OTHER)
-        ) != one:
+        portable = _PORTABLE.get(protocol_number(name) or 0, name if is_kept else OTHER_PROTOCOL)
+        if portable != one:
             changes[one] = portable
     return text.replace(changes) if changes else text

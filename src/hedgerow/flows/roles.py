@@ -1,4 +1,7 @@
-"""The five roles of the protocol. No feature vector is in two of them."""
+"""Splitting flows into five roles: fit, selection, calibration, threshold and test.
+
+A *vector* is one set of feature values, however many rows have it. No vector is in two roles.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -14,9 +17,8 @@ from hedgerow.flows.times import as_seconds
 TEST_SHARE = 0.3
 VALIDATION_SHARE = 0.15
 MAX_FIT_ROWS = 500_000
-COMMON_COUNT = (
-    10  # a flow that occurs this often is always used for fitting, so it is not forgotten
-)
+# A flow that occurs this often is always used for fitting, so that the model does not forget it.
+COMMON_COUNT = 10
 _FEWEST_TRAINING = 10  # of each label: four to fit on, and two for each validation role
 _RARE_CLASS_ROWS = 200
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-_START, _SECONDS = 1_717_200_000.0, 7 * 86_400
+from hedgerow.core.quantities import DAY
+
+_START, _SECONDS = 1_717_200_000.0, 7 * DAY
 _GATEWAY, _BROKER = "10.20.0.1", "10.20.0.2"
 _SENSORS = tuple(f"10.20.1.{host}" for host in range(10, 34))
 _PUMPS = tuple(f"10.20.2.{host}" for host in range(10, 16))

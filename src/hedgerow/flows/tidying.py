@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from hedgerow.flows.exporter_records import Records
+from hedgerow.flows.exporter_records import ExporterRecords
 from hedgerow.flows.pairing import paired
 from hedgerow.flows.values import as_text
 from hedgerow.readers.batch import Batch
@@ -23,7 +23,7 @@ def tidied(batch: Batch) -> Batch:
         cells = as_text(batch.frame[joined]).str.extract_groups(r"^(?:(\S+)\s+)??(\S+)\s+(\S+)$")
         parts = cells.struct.rename_fields(list(_JOINED)).struct.unnest()
         batch = replace(batch, frame=batch.frame.drop(joined).with_columns(parts))
-    records = Records(batch)
+    records = ExporterRecords(batch)
     if records.exporter == "argus":  # whose management records describe the sensor
         proto = pl.col(records.spelling("proto") or "").cast(pl.String).str.strip_chars()
         is_flow = batch.frame.select(proto.str.to_lowercase().ne_missing("man")).to_series()

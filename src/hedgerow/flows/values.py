@@ -11,7 +11,7 @@ from hedgerow.readers.batch import Batch
 Kind = Literal["number", "category"]
 
 MISSING = ["", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)"]
-_GROUPING = "[ '’\u00a0\u202f]"
+_GROUPED = "(\\d)[ '’\u00a0\u202f](\\d{3})"  # thousands set apart by a space or an apostrophe
 _PLAIN_POINT = r"^[-+]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+)([eE][-+]?\d+)?$"
 _GROUPED_BY_COMMAS = r"^[-+]?\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d+)$"
 _SHOWS_POINT = f"{_PLAIN_POINT}|{_GROUPED_BY_COMMAS}"
@@ -23,7 +23,8 @@ def as_text(values: pl.Series) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         values = pl.Series(values.name, [str(value) for value in values.to_list()], pl.String)
     text = values.cast(pl.String).str.strip_chars()
-    return text.set(text.fill_null("") == "", None)
+    is_empty = text.eq_missing("")
+    return text.set(is_empty, None) if is_empty.any() else text
 
 
 def present(values: pl.Series) -> pl.Series:
@@ -34,9 +35,8 @@ def present(values: pl.Series) -> pl.Series:
 
 def _tidied(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars(" \t\r\u00a0\"'").str.replace("−", "-", literal=True)
-    return text.str.replace_all(rf"(\d){_GROUPING}(\d{{3}})", "$1$2").str.replace_all(
-        rf"(\d){_GROUPING}(\d{{3}})", "$1$2"
-    )
+    # Twice, as neighbouring matches share a digit.
+    return text.str.replace_all(_GROUPED, "$1$2").str.replace_all(_GROUPED, "$1$2")
 
 
 def _decimal_mark(cells: Mapping[str, pl.Series], batch: Batch) -> str:

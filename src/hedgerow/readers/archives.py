@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, naming_read_errors
 from hedgerow.readers.compression import DAMAGE, ExpansionLimit, as_stream, codec_of, decompressed
 from hedgerow.readers.streams import BLOCK_BYTES, STDIN, InputFile, chunks, display_name
-from hedgerow.readers.typed import is_workbook
-from hedgerow.readers.unreadable import why_unreadable
+from hedgerow.readers.unreadable import unreadable_kind
+from hedgerow.readers.workbooks import is_workbook
 
 MAX_NESTING = 3
 _DAMAGE = (*DAMAGE, zipfile.BadZipFile, tarfile.TarError, UnicodeError, OverflowError)
@@ -22,7 +22,7 @@ Member = tuple[str, Iterator[bytes] | None]
 
 
 def _is_zip(head: bytes) -> bool:
-    is_other = is_workbook(head) or why_unreadable(head)
+    is_other = is_workbook(head) or unreadable_kind(head)
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not is_other
 
 
@@ -123,7 +123,8 @@ def members(
         name = name.replace("\\", "/").removeprefix("./")
         name = name.encode(errors="replace").decode()  # which need not have been UTF-8
         seen[name] += 1
-        name += f" ({seen[name]})" * (seen[name] > 1)
+        if seen[name] > 1:
+            name += f" ({seen[name]})"
         inner = replace(
             file, name=f"{file.name}/{name}", members=(*file.members, name), is_plain=False
         )
@@ -158,9 +159,6 @@ def contents(
 def stored_file(path: Path) -> InputFile:
     is_plain = False
     if path != STDIN and path.is_file():
-        try:
-            with path.open("rb") as stream:
-                is_plain = not codec_of(stream.read(16))
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        with naming_read_errors(path), path.open("rb") as stream:
+            is_plain = not codec_of(stream.read(16))
     return InputFile(path, display_name(path), is_plain=is_plain)

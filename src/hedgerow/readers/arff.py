@@ -11,7 +11,7 @@ from hedgerow.core.errors import InputError
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.delimited import Header, read_rows
 from hedgerow.readers.lines import BOM
-from hedgerow.readers.names import MAX_COLUMNS
+from hedgerow.readers.names import MAX_COLUMNS, UNNAMED
 from hedgerow.readers.streams import InputFile, line_blocks
 
 _QUOTED = rb"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -95,7 +95,7 @@ def read_arff(file: InputFile, content: Iterator[bytes]) -> Iterator[Batch]:
                 return
             attribute = _ATTRIBUTE.fullmatch(line)
             if attribute and not attribute[2].lower().startswith(b"relational"):
-                names.append(_unquoted(attribute[1]).decode(errors="replace").strip() or "unnamed")
+                names.append(_unquoted(attribute[1]).decode(errors="replace").strip() or UNNAMED)
                 defaults.append(_default(attribute[2]))
                 if len(names) > MAX_COLUMNS:
                     raise InputError(f"{name} has over {MAX_COLUMNS:,} attributes, the limit.")

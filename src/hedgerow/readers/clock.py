@@ -4,16 +4,16 @@ import numpy as np
 
 from hedgerow.core.arrays import Floats
 
-WITNESSES = 5  # a capture may hold each packet twice, so two times in a row may be wrong
+MEDIAN_WINDOW = 5  # a capture may hold each packet twice, so two wrong times may come together
 
 
 def steady_times(times: Floats) -> Floats:
     """For each record, the median of the times around it. There must be at least one."""
-    around = np.pad(times, WITNESSES // 2, "reflect")
-    windows = np.lib.stride_tricks.sliding_window_view(around, WITNESSES)
-    return np.sort(windows, axis=1)[:, WITNESSES // 2]
+    around = np.pad(times, MEDIAN_WINDOW // 2, "reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(around, MEDIAN_WINDOW)
+    return np.sort(windows, axis=1)[:, MEDIAN_WINDOW // 2]
 
 
 def latest_time(times: Floats) -> float:
     """The time at the end of these records."""
-    return float(steady_times(times[-WITNESSES:])[-min(len(times), WITNESSES // 2 + 1)])
+    return float(steady_times(times[-MEDIAN_WINDOW:])[-min(len(times), MEDIAN_WINDOW // 2 + 1)])

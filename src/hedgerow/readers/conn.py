@@ -1,8 +1,13 @@
 """The columns of a connection record, and their types, whichever log they came from."""
 
+from typing import TypeVar
+
 import polars as pl
 
+Values = TypeVar("Values", pl.Series, pl.Expr)
+
 UNSET = "-"
+OTHER_PROTOCOL = "unknown_transport"  # Zeek's name for any but TCP, UDP and ICMP
 PORTS = ("id.orig_p", "id.resp_p")
 COUNTS = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
 ENDS = ("id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
@@ -15,14 +20,35 @@ EPHEMERAL_FROM = 32_768  # the ports that clients are given
 IDLE_SECONDS = 60  # after which a captured flow ends
 _NUMBERS = {"ts", "duration", "orig_bytes", "resp_bytes", "missed_bytes", EARLIER, *PORTS, *COUNTS}
 _REQUIRED = {"ts", "id.orig_h", "id.resp_h"}
-_TOO_LATE = 1e11  # as seconds, this would be the year 5138
+MAX_EPOCH_SECONDS = 1e11  # the year 5138; a larger time is in a finer unit
+
+
+def has_flag(flags: Values, flag: int) -> Values:
+    return (flags & flag) > 0
+
+
+def is_refusal(sent: Values, reply: Values) -> Values:
+    """From each side's TCP flags: whether a SYN got a reset."""
+    return has_flag(sent, SYN) & has_flag(reply, RST) & ~has_flag(reply, SYN)
+
+
+def coarse_state(reply: Values, refused: Values | bool) -> pl.Expr:
+    """`reply` is the packets or bytes that came back."""
+    return (
+        pl.when(refused)
+        .then(pl.lit("rejected"))
+        .when(reply == 0)
+        .then(pl.lit("unanswered"))
+        .when(reply > 0)
+        .then(pl.lit("answered"))
+    )
 
 
 def epoch_seconds(time: pl.Expr) -> pl.Expr:
     """A Unix time in seconds, or in milli-, micro- or nanoseconds, as seconds."""
     unit = pl.lit(1.0)
     for finer in (1e3, 1e6, 1e9):
-        unit = pl.when(time >= _TOO_LATE * finer / 1e3).then(finer).otherwise(unit)
+        unit = pl.when(time >= MAX_EPOCH_SECONDS * finer / 1e3).then(finer).otherwise(unit)
     return time / unit
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from hedgerow.core.errors import InputError
 from hedgerow.core.options import option
 from hedgerow.readers.batch import Batch, Origin
-from hedgerow.readers.grid import HEADER_SEARCH_ROWS, find_header, without_filler
+from hedgerow.readers.grid import HEADER_SEARCH_ROWS, find_header, text_cells, without_filler
 from hedgerow.readers.headerless import published_names
 from hedgerow.readers.lines import BOM
 from hedgerow.readers.names import clean_header
@@ -129,18 +129,8 @@ def parse_block(
     block: bytes, header: Header, names: list[str], origin: str, line: int
 ) -> pl.DataFrame:
     block = without_summaries(block, header.cells)
-    # The spare column catches cells past the header's end, and the added first line sets the
-    # width, which Polars would otherwise take from a row that may be empty.
-    spare = "\0"
     try:
-        frame = pl.read_csv(
-            (header.separator * len(names) + "\n").encode() + block,
-            has_header=False,
-            separator=header.separator,
-            schema=dict.fromkeys([*names, spare], pl.String),
-            encoding="utf8-lossy",
-            truncate_ragged_lines=True,
-        )[1:]
+        frame, is_too_long = text_cells(block, header.separator, names)
     except pl.exceptions.PolarsError:
         _refuse_stray_quote(block, header.separator, origin, line)
         _refuse_ragged(block, header, origin, line)
@@ -149,13 +139,12 @@ def parse_block(
         ) from None
     if b'"' in block and frame.height < block.count(b"\n"):
         _refuse_stray_quote(block, header.separator, origin, line)
-    overflows = frame[spare].null_count() < frame.height
-    frame = without_filler(frame.drop(spare), header.cells)
+    frame = without_filler(frame, header.cells)
     expected = frame.height * (len(names) - 1)
     may_be_short = frame[names[-1]].has_nulls() and (
         b'"' in block or block.count(header.separator.encode()) != expected
     )
-    if overflows or may_be_short:
+    if is_too_long.any() or may_be_short:
         _refuse_ragged(block, header, origin, line)
     return frame
 
@@ -164,9 +153,10 @@ def read_delimited(
     blocks: Iterator[bytes], name: str, given: Sequence[str] = ()
 ) -> Iterator[Batch]:
     first = next(blocks, b"")
-    while first.count(b"\n") < 2 and (more := next(blocks, b"")):
+    # The header is told from the row below it, so wait for two lines.
+    while first.find(b"\n") == first.rfind(b"\n") and (more := next(blocks, b"")):
         first += more
-    if not first.strip(b" \t\r\n\xef\xbb\xbf"):
+    if not first.strip(b" \t\r\n" + BOM):
         raise InputError(f"{name} is empty.")
     first = first.removeprefix(BOM)
     header = read_header(first, name, given)

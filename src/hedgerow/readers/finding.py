@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, naming_read_errors
 from hedgerow.core.outputs import OWN_FOLDER
 from hedgerow.readers.archives import contents, is_archive, members, stored_file
 from hedgerow.readers.compression import plain_name
@@ -84,7 +84,7 @@ def _is_statistics(folder: Path) -> bool:
 
 
 @dataclass
-class _Candidate:
+class _FoundFile:
     file: InputFile
     shown: str  # as the user would find it
     survey: Survey
@@ -100,11 +100,11 @@ class _Search:
     def __init__(self, header: tuple[str, ...]) -> None:
         self._header = header
         self._visited: dict[Path, Path] = {}
-        self.candidates: list[_Candidate] = []
+        self.found_files: list[_FoundFile] = []
 
     def _pass_over(self, path: Path, reason: str) -> None:
         shown = f"{path}/" if path.is_dir() else str(path)
-        self.candidates.append(_Candidate(InputFile(path, path.name), shown, Survey(reason)))
+        self.found_files.append(_FoundFile(InputFile(path, path.name), shown, Survey(reason)))
 
     def _is_new(self, path: Path) -> bool:
         if (earlier := self._visited.get(real := path.resolve())) is None:
@@ -115,36 +115,34 @@ class _Search:
 
     def _note(self, file: InputFile, head: bytes, *, is_named: bool) -> None:
         shown, digest = "/".join([str(file.path), *file.members]), hashlib.sha256(head).digest()
-        self.candidates.append(_Candidate(file, shown, survey(file, head), is_named, digest))
+        self.found_files.append(_FoundFile(file, shown, survey(file, head), is_named, digest))
 
     def _archive(self, file: InputFile) -> None:
-        start = len(self.candidates)
+        start = len(self.found_files)
         for inner, content in members(file, chunks(file.path, HEAD_BYTES), HEAD_BYTES):
             self._note(inner, next(content) if content else b"", is_named=False)
             way = "/".join(inner.members)
             if content is None:
-                self.candidates[-1].leave_out("a link, or not a file")
+                self.found_files[-1].leave_out("a link, or not a file")
             elif any(map(_is_hidden, way.split("/"))):
-                self.candidates[-1].leave_out(_HIDDEN)
+                self.found_files[-1].leave_out(_HIDDEN)
             elif re.search(r"(^|/)stats/www/", way):
-                self.candidates[-1].leave_out(_STATISTICS)
-        if start == len(self.candidates):
+                self.found_files[-1].leave_out(_STATISTICS)
+        if start == len(self.found_files):
             self._pass_over(file.path, "empty")
 
     def _file(self, path: Path, *, is_named: bool) -> None:
         file = replace(stored_file(path), header=self._header)
         if path == STDIN or not path.is_file():  # it can be read only once
-            self.candidates.append(_Candidate(file, file.name, Survey(), is_named=True))
+            self.found_files.append(_FoundFile(file, file.name, Survey(), is_named=True))
         elif is_archive(head := next(chunks(path, HEAD_BYTES), b"")):
             self._archive(file)
         else:
             self._note(file, head, is_named=is_named)
 
     def _folder(self, folder: Path) -> None:
-        try:
+        with naming_read_errors(folder):
             inside = sorted(path for path in folder.iterdir() if path.name != OWN_FOLDER)
-        except OSError as error:
-            raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
         for path in inside:
             if _is_hidden(path.name):
                 self._pass_over(path, _HIDDEN)
@@ -177,10 +175,10 @@ def _digest(file: InputFile) -> bytes:
     return digest.digest()
 
 
-def _leave_out_copies(chosen: list[_Candidate]) -> None:
+def _leave_out_copies(chosen: list[_FoundFile]) -> None:
     """A download may lie beside what was unpacked from it, and a log beside its labelled copy."""
 
-    def identity(one: _Candidate) -> tuple[str, bytes]:
+    def identity(one: _FoundFile) -> tuple[str, bytes]:
         return plain_name(PurePosixPath(one.shown).name), one.head_digest
 
     plain = {identity(one): one for one in chosen if one.file.is_plain}
@@ -200,7 +198,7 @@ def find_files(given: Sequence[str | os.PathLike[str]], header: Sequence[str] = 
     search = _Search(tuple(header))
     for item in given:
         search.add(Path(item).expanduser())
-    everything = search.candidates
+    everything = search.found_files
     if len(everything) == 1 and everything[0].file.members and everything[0].head_digest:
         everything[0].is_named = True  # an archive of one file stands for that file
 
@@ -208,7 +206,7 @@ def find_files(given: Sequence[str | os.PathLike[str]], header: Sequence[str] = 
         for one in everything:
             one.is_named &= not one.survey.side_log  # as with logs/*.log
 
-    def chosen() -> list[_Candidate]:
+    def chosen() -> list[_FoundFile]:
         return [one for one in everything if one.is_named or not one.survey.why_not]
 
     widest = max((one.survey.columns for one in chosen()), key=len, default=frozenset())

@@ -15,8 +15,9 @@ from hedgerow.readers.jsonarray import is_json_array, read_json_array
 from hedgerow.readers.jsonlines import JsonLines, is_json_lines
 from hedgerow.readers.lines import LineParser, read_log
 from hedgerow.readers.streams import InputFile, line_blocks
-from hedgerow.readers.typed import is_parquet, is_workbook, read_parquet, read_workbook
+from hedgerow.readers.typed import is_parquet, read_parquet
 from hedgerow.readers.unreadable import refuse_unreadable
+from hedgerow.readers.workbooks import is_workbook, read_workbook
 from hedgerow.readers.zeek import ZeekText, is_zeek_text
 
 

@@ -1,4 +1,4 @@
-"""What CSV files and workbooks share: finding the header, and dropping rows that hold no flow."""
+"""Grids of text cells: reading them, finding the header, and dropping rows that hold no flow."""
 
 import re
 from collections import Counter
@@ -55,3 +55,21 @@ def without_filler(frame: pl.DataFrame, header: Sequence[str | None]) -> pl.Data
     total &= pl.any_horizontal(cell == "" for cell in cells)
     filler = frame.filter(suspects).select(empty | repeated | total).to_series()
     return frame.filter(~suspects.scatter(suspects.arg_true(), filler))
+
+
+def text_cells(
+    lines: bytes, separator: str, names: Sequence[str], quote: str | None = '"'
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Delimited lines as text, and which of them have a cell past the last name."""
+    spare = "\0"
+    # The added first line sets the width, which Polars would take from a row that may be empty.
+    frame = pl.read_csv(
+        (separator * len(names) + "\n").encode() + lines,
+        has_header=False,
+        separator=separator,
+        quote_char=quote,
+        schema=dict.fromkeys([*names, spare], pl.String),
+        encoding="utf8-lossy",
+        truncate_ragged_lines=True,
+    )[1:]
+    return frame.drop(spare), frame[spare].is_not_null()

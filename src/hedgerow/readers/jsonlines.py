@@ -10,7 +10,7 @@ from hedgerow.core.errors import InputError
 from hedgerow.readers import nfdump
 from hedgerow.readers.batch import Origin
 from hedgerow.readers.lines import BOM, LineParser, Parsed, json_objects, read_json_objects
-from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key
+from hedgerow.readers.names import MAX_COLUMNS, clean_header, column_key, is_pattern
 from hedgerow.readers.suricata import ETHER_SCHEMA, EVE_SCHEMA, NETFLOW_SCHEMA, flow_events
 from hedgerow.readers.suricata_events import EVENT_TYPES, SuricataEvents
 from hedgerow.readers.zeek import STANDARD, require_conn, zeek_records
@@ -26,8 +26,7 @@ def is_json_lines(head: bytes) -> bool:
 
 
 def _is_usable(key: str) -> bool:
-    """Polars would take some names for patterns."""
-    return key.isprintable() and key != "*" and not key.startswith("^")
+    return key.isprintable() and not is_pattern(key)
 
 
 def _keys(line: bytes) -> list[str]:

@@ -47,6 +47,11 @@ def by_key(names: Iterable[str]) -> dict[str, str]:
     return {column_key(name): name for name in names}
 
 
+def is_pattern(name: str) -> bool:
+    """Whether Polars would read this column name as a pattern over other columns."""
+    return name == "*" or name.startswith("^")
+
+
 def clean_header(cells: Iterable[object], origin: str) -> list[str]:
     """Trimmed names whose keys are all different. A repeated name gets `.1`, `.2` and so on."""
     given = [str(cell or "").strip().lstrip("\ufeff") or UNNAMED for cell in cells]
@@ -54,8 +59,7 @@ def clean_header(cells: Iterable[object], origin: str) -> list[str]:
         raise InputError(f"{origin} has {len(given):,} columns; the limit is {MAX_COLUMNS:,}.")
     names: dict[str, str] = {}
     for name in given:
-        # Polars would read these as patterns over other columns.
-        stem = f"_{name}" if name == "*" or name.startswith("^") else name
+        stem = f"_{name}" if is_pattern(name) else name
         unique, copies = stem, 0
         while column_key(unique) in names:
             copies += 1

@@ -10,21 +10,18 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import DAY
 from hedgerow.readers.archives import contents
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.clock import latest_time, steady_times
 from hedgerow.readers.compression import plain_name, spellings
-from hedgerow.readers.events import (
-    EVENTS,
-    with_events,
-)
+from hedgerow.readers.events import EVENTS, with_events
 from hedgerow.readers.finding import Found
 from hedgerow.readers.streams import InputFile, line_blocks
 from hedgerow.readers.zeek_events import SIDE_LOGS, SideLog, joined_logs
 
 SIDE_CHUNK_BYTES = 2**20
 _MOST_HELD = 20_000  # events of one log
-_DAY = 86_400
 
 Pull = Callable[[], pl.DataFrame | None]  # a log's next events, or None if there are none now
 
@@ -84,7 +81,7 @@ class Backlog:
         lasted = frame["duration"].fill_null(0) if "duration" in frame.columns else 0
         ends = (frame["ts"] + lasted).to_numpy()
         clock = np.maximum.accumulate(steady_times(ends))
-        end = float(ends[ends <= clock[-1] + _DAY].max())
+        end = float(ends[ends <= clock[-1] + DAY].max())
         reached, events = self._until(end)
         if reached >= end:
             return with_events(batch, events), None

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from hedgerow.core.errors import InputError
+from hedgerow.core.errors import InputError, naming_read_errors
 from hedgerow.core.files import naming_failures
 from hedgerow.readers.batch import Origin
 from hedgerow.readers.compression import ExpansionLimit, decompressed
@@ -35,11 +35,9 @@ class InputFile:
 
     @property
     def location(self) -> str:
-        return (
-            self.name
-            if self.path == STDIN
-            else "/".join([str(self.path.absolute()), *self.members])
-        )
+        if self.path == STDIN:
+            return self.name
+        return "/".join([str(self.path.absolute()), *self.members])
 
     @contextmanager
     def on_disk(self, content: Iterator[bytes], suffix: str = "") -> Iterator[Path]:
@@ -71,12 +69,9 @@ def _piped_chunks() -> Iterator[bytes]:
 
 
 def _stored_chunks(path: Path, size: int) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as stream:
-            while chunk := stream.read(size):
-                yield chunk
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    with naming_read_errors(path), path.open("rb") as stream:
+        while chunk := stream.read(size):
+            yield chunk
 
 
 def chunks(path: Path, size: int = BLOCK_BYTES) -> Iterator[bytes]:

@@ -6,10 +6,11 @@ from hedgerow.readers.conn import (
     COUNTS,
     ETHERNET_BYTES,
     ONE_WAY_FLAGS,
+    OTHER_PROTOCOL,
     PORTABLE,
-    RST,
-    SYN,
     VLAN_TAG_BYTES,
+    coarse_state,
+    is_refusal,
     iso_seconds,
     typed_records,
 )
@@ -36,10 +37,6 @@ _PROTOCOLS = {"tcp": "tcp", "udp": "udp", "icmp": "icmp", "ipv6-icmp": "icmp"}
 
 def _flags(field: str) -> pl.Expr:
     return pl.col("tcp").struct.field(field).str.to_integer(base=16, strict=False).fill_null(0)
-
-
-def _has(field: str, flag: int) -> pl.Expr:
-    return (_flags(field) & flag) > 0
 
 
 def _netflow_as_flow(events: pl.DataFrame) -> pl.DataFrame:
@@ -82,19 +79,15 @@ def flow_events(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     }
     typed, bad = typed_records(events.select(**cells))
     bad |= typed.select(pl.any_horizontal(pl.col(COUNTS).is_null())).to_series()
-    refused = _has("tcp_flags_ts", SYN) & _has("tcp_flags_tc", RST) & ~_has("tcp_flags_tc", SYN)
+    refused = is_refusal(_flags("tcp_flags_ts"), _flags("tcp_flags_tc"))
     frame = typed.hstack(events.select("proto", "vlan", "flow", "tcp", *marks)).with_columns(
         proto=folded(pl.col("proto").str.strip_chars()).replace_strict(
-            _PROTOCOLS, default="unknown_transport"
+            _PROTOCOLS, default=OTHER_PROTOCOL
         ),
         duration=(iso_seconds(flow("end")) - pl.col("ts")).round(6),
         orig_ip_bytes=_ip_bytes("orig"),
         resp_ip_bytes=_ip_bytes("resp"),
-        coarse_state=pl.when(refused)
-        .then(pl.lit("rejected"))
-        .when(pl.col("resp_pkts") == 0)
-        .then(pl.lit("unanswered"))
-        .otherwise(pl.lit("answered")),
+        coarse_state=coarse_state(pl.col("resp_pkts"), refused),
     )
     wanted = (events["event_type"] == "flow").fill_null(False)
     malformed = wanted & bad | events["event_type"].is_null()

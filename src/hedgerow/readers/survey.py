@@ -11,9 +11,11 @@ from hedgerow.readers.conn import PORTABLE
 from hedgerow.readers.delimited import first_row, read_header
 from hedgerow.readers.formats import FORMATS, format_of, known_suffixes
 from hedgerow.readers.headerless import published_names
+from hedgerow.readers.lines import BOM
 from hedgerow.readers.names import column_key
+from hedgerow.readers.nfdump import NO_FLOWS
 from hedgerow.readers.streams import InputFile
-from hedgerow.readers.unreadable import why_unreadable
+from hedgerow.readers.unreadable import unreadable_kind
 from hedgerow.readers.zeek import STANDARD
 from hedgerow.readers.zeek_events import SIDE_LOGS
 
@@ -29,6 +31,7 @@ _LOG_NAME, _SIDE_NAME = re.compile(_NAMED % "conn|eve"), re.compile(_NAMED % "|"
 # Packages write these beside conn.log, with its columns, for connections that it also holds.
 _PARTIAL_LOG = re.compile(r"(.*[._-])?(open[_-]conn|long[_-]conn|conn[_-]long|conn[_-]red)\b.*")
 _FLOW_KEY = re.compile(rb'(?i)"(in_packets|orig_pkts|src_?ip|proto(col)?|duration|label)"\s*:')
+_EMPTY = re.compile(rb"(\s|[\[\]]|%b|%b)*+" % (BOM, NO_FLOWS))
 _FLOW_COLUMNS = {"proto", "protocol", "pr", "label"}
 
 
@@ -74,10 +77,10 @@ def _table(file: InputFile, name: str, head: bytes) -> Survey:
 
 def survey(file: InputFile, head: bytes) -> Survey:
     name = plain_name(PurePosixPath(file.location).name.lower())
-    if re.fullmatch(rb"(\s|[\[\]]|\xef\xbb\xbf|No match\w* flows)*+", head) and len(head) < 100:
+    if len(head) < 100 and _EMPTY.fullmatch(head):
         return Survey("empty")
-    if why := why_unreadable(head):
-        return Survey(why.removeprefix("is ").replace(", and cannot be read as flows", ""))
+    if kind_and_fix := unreadable_kind(head):
+        return Survey("; ".join(kind_and_fix))
     found = format_of(head)
     if found is None:
         return _table(file, name, head)

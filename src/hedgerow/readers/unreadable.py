@@ -19,13 +19,13 @@ _KINDS = (
 )
 
 
-def why_unreadable(head: bytes) -> str | None:
-    for magic, kind, fix in _KINDS:
-        if re.match(magic, head, re.DOTALL):
-            return f"is {kind}, and cannot be read as flows; {fix}"
-    return None
+def unreadable_kind(head: bytes) -> tuple[str, str] | None:
+    """What a file that begins so is, and what to do with it, if it is one of those."""
+    found = ((kind, fix) for magic, kind, fix in _KINDS if re.match(magic, head, re.DOTALL))
+    return next(found, None)
 
 
 def refuse_unreadable(head: bytes, name: str) -> None:
-    if why := why_unreadable(head):
-        raise InputError(f"{name} {why}.")
+    if found := unreadable_kind(head):
+        kind, fix = found
+        raise InputError(f"{name} is {kind}, and cannot be read as flows; {fix}.")

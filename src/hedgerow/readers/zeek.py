@@ -8,6 +8,7 @@ import polars as pl
 from hedgerow.core.errors import InputError, listed
 from hedgerow.readers.batch import Origin
 from hedgerow.readers.conn import COUNTS, ENDS, UNSET, typed_records
+from hedgerow.readers.grid import text_cells
 from hedgerow.readers.lines import BOM, LineParser, Parsed
 from hedgerow.readers.names import by_key, clean_header, column_key
 
@@ -109,30 +110,21 @@ class ZeekText(LineParser):
         if self._joined_labels:
             body = body.replace(_LABEL_GAP, self._separator)
         width = len(self._names)
-        # The added first line sets the width, and the spare column shows a line that is too long.
-        cells = pl.read_csv(
-            self._separator * width + b"\n" + body,
-            has_header=False,
-            separator=self._separator.decode(),
-            quote_char=None,
-            schema={str(index): pl.String for index in range(width + 1)},
-            encoding="utf8-lossy",
-            truncate_ragged_lines=True,
-        )[1:]
-        ragged = cells[str(width)].is_not_null()
-        if cells[str(width - 1)].has_nulls():  # an empty last field, or a line that is too short
-            lines = body.split(b"\n")[: cells.height]
-            ragged |= pl.Series([line.count(self._separator) < width - 1 for line in lines])
+        numbered = [str(index) for index in range(width)]
+        cells, is_too_long = text_cells(body, self._separator.decode(), numbered, quote=None)
         frame, bad = typed_records(
             cells.select(
                 pl.when(pl.nth(index) != self._unset).then(pl.nth(index)).alias(name)
                 for index, name in enumerate(self._names)
             )
         )
-        if not (bad := bad | ragged).any():
+        if cells[numbered[-1]].has_nulls():  # an empty last field, or a line that is too short
+            lines = body.split(b"\n")[: cells.height]
+            bad |= pl.Series([line.count(self._separator) < width - 1 for line in lines])
+        if not (bad := bad | is_too_long).any():
             return frame, []
         blank = cells.select(pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == ""))
-        return frame.filter(~bad), (bad & ~blank.to_series()).arg_true().to_list()
+        return frame.filter(~bad), (is_too_long | (bad & ~blank.to_series())).arg_true().to_list()
 
 
 def _as_in_tsv(name: str) -> pl.Expr:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.readers.captures.headers import ICMP, ICMP_6, TCP, UDP
-from hedgerow.readers.conn import COUNTS, EARLIER, RST, SYN
+from hedgerow.readers.conn import COUNTS, EARLIER, OTHER_PROTOCOL, RST, SYN
 from hedgerow.readers.events import MACS
 
 _PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP_6: "icmp"}
@@ -42,7 +42,7 @@ def ends(records: np.ndarray) -> pl.DataFrame:
             "id.resp_h": _addresses(records["target_high"], records["target_low"]),
             "id.resp_p": records["target_port"].astype(np.int64),
             "proto": protocols.replace_strict(
-                _PROTOCOLS, default="unknown_transport", return_dtype=pl.String
+                _PROTOCOLS, default=OTHER_PROTOCOL, return_dtype=pl.String
             ),
         }
     )

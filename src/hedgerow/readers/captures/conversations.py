@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.readers.captures.headers import ADDRESSES, ICMP, ICMP_6, TCP, UDP, mixed
 from hedgerow.readers.captures.links import UNDERSTOOD
-from hedgerow.readers.clock import WITNESSES
+from hedgerow.readers.clock import MEDIAN_WINDOW
 from hedgerow.readers.conn import ACK, EPHEMERAL_FROM, FIN, IDLE_SECONDS, RST, SYN
 from hedgerow.readers.events import (
     DHCP_CLIENT_PORT,
@@ -277,7 +277,7 @@ class FlowTable:
         slots = slots[table["is_open"][slots]]
         is_idle = np.abs(now - table["last"][slots]) >= IDLE_SECONDS
         if not is_certain:
-            is_idle &= table["touched"][slots] <= self._packets - WITNESSES
+            is_idle &= table["touched"][slots] <= self._packets - MEDIAN_WINDOW
         slots = slots[is_idle]
         slots = slots[np.argsort(table["last"][slots], kind="stable")[:most]]
         table["is_open"][slots] = False

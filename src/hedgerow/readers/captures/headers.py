@@ -6,12 +6,12 @@ import numpy as np
 
 from hedgerow.readers.captures.frames import Frames
 from hedgerow.readers.captures.links import CUT_SHORT, DAMAGED, UNDERSTOOD, find_ip_header, short
+from hedgerow.readers.conn import MAX_EPOCH_SECONDS
 from hedgerow.trees.kernels.jit import checked, checked_kernel, int64
 
 ICMP, TCP, UDP, ICMP_6 = 1, 6, 17, 58
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = range(3)
 _FRAGMENT_HEADER, _AUTHENTICATION_HEADER, _OPTION_HEADERS = 44, 51, (0, 43, 60)
-_LAST_TIME = 1e11  # seconds; a later one would be taken for milliseconds
 _MAPPED = 0xFFFF << 32  # IPv4 is held as ::ffff:a.b.c.d
 
 ADDRESSES = [(f"{end}_{half}", "i8") for end in ("source", "target") for half in ("high", "low")]
@@ -132,7 +132,7 @@ def _digest(data: np.ndarray, words: np.ndarray, at: int, end: int, packet: Any)
 def _read_packet(data: np.ndarray, words: np.ndarray, frame: Any, packet: Any) -> None:
     end = frame.start + frame.captured
     status, start = find_ip_header(data, frame.link, frame.start, end, packet)
-    packet.status = status if 0 <= frame.time < _LAST_TIME else DAMAGED
+    packet.status = status if 0 <= frame.time < MAX_EPOCH_SECONDS else DAMAGED
     if packet.status != UNDERSTOOD:
         return
     version = int64(data[start]) >> 4 if start < end else 4

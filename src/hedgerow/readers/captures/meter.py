@@ -13,7 +13,7 @@ from hedgerow.readers.captures.frames import Frames
 from hedgerow.readers.captures.headers import read_headers
 from hedgerow.readers.captures.payloads import Payloads
 from hedgerow.readers.captures.repair import Repairer
-from hedgerow.readers.clock import WITNESSES, latest_time
+from hedgerow.readers.clock import MEDIAN_WINDOW, latest_time
 from hedgerow.readers.events import INTERIM, LAST_PIECE, as_events, joined_events
 
 BATCH_ROWS = 10_000
@@ -63,7 +63,7 @@ class Meter:
         self._tally(frames, packets["status"])
         self._keep(self._table.track(frames.data, packets))
         times = packets["time"][packets["status"] == links.UNDERSTOOD]
-        self._times = np.concatenate([self._times, times[-WITNESSES:]])[-WITNESSES:]
+        self._times = np.concatenate([self._times, times[-MEDIAN_WINDOW:]])[-MEDIAN_WINDOW:]
         if self._origin.with_context:
             events = self._payloads.events(frames.data, packets)
             self._events += [] if events is None else [events]

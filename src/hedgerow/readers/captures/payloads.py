@@ -54,7 +54,7 @@ def _read_all(read: Reader, data: bytes, at: int) -> tuple[int | None, list[Fact
 Segment = tuple[int, bytes, int]  # its sequence number, what was captured of it, and its size
 
 
-class _Place:
+class _ReadPosition:
     """How far a run of segments has been read. Only the start of each message is kept."""
 
     __slots__ = ("begun", "due", "skip")
@@ -80,13 +80,13 @@ class _Place:
         return facts
 
 
-class Stream:
+class TcpStream:
     """One direction of a TCP conversation. Nothing waits for a segment that may never come."""
 
     __slots__ = ("_early", "_places", "_recent")
 
     def __init__(self) -> None:
-        self._places = [_Place()]  # the latest, and the one before a gap
+        self._places = [_ReadPosition()]  # the latest, and the one before a gap
         self._early: Segment | None = None  # one that overtook the start of its message
         self._recent: deque[int] = deque(maxlen=_RECENT_SEGMENTS)
 
@@ -102,7 +102,7 @@ class Stream:
                     facts += place.read(read, self._early, 0)
                     self._early = None
                 return facts
-        place, latest = _Place(), self._places[0]
+        place, latest = _ReadPosition(), self._places[0]
         facts = place.read(read, segment, 0)  # out of turn, it counts if it begins with a message
         if latest.gap(segment[0]) > 0:
             if facts:
@@ -114,12 +114,12 @@ class Stream:
 
 class Payloads:
     def __init__(self) -> None:
-        self._streams: OrderedDict[int, Stream] = OrderedDict()
+        self._streams: OrderedDict[int, TcpStream] = OrderedDict()
         self._host_names: OrderedDict[str, str] = OrderedDict()  # by hardware address
 
-    def _stream(self, number: int) -> Stream:
+    def _stream(self, number: int) -> TcpStream:
         if (stream := self._streams.get(number)) is None:
-            stream = self._streams[number] = Stream()
+            stream = self._streams[number] = TcpStream()
             if len(self._streams) > MAX_STREAMS:
                 self._streams.popitem(last=False)
         self._streams.move_to_end(number)

@@ -15,7 +15,7 @@ from hedgerow.readers.archives import contents
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.captures.frames import Frames, joined_frames
 from hedgerow.readers.captures.merging import merged
-from hedgerow.readers.clock import WITNESSES
+from hedgerow.readers.clock import MEDIAN_WINDOW
 from hedgerow.readers.streams import InputFile
 
 INTERIM_SECONDS = 60
@@ -94,7 +94,7 @@ def read_captures(
         for _, content in contents([file], _HEAD_BYTES):
             for chunk in content:
                 for first in capture.take(chunk):
-                    return float(first.places["time"][:WITNESSES].min())
+                    return float(first.places["time"][:MEDIAN_WINDOW].min())
         return 0.0
 
     origin = files[0].origin()
