@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hedgerow.core.defaults import ATTACK_RATE, SEED
 from hedgerow.core.options import as_list
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.dataset import Flows, as_flows
@@ -61,7 +62,7 @@ def train(
     *,
     detector: str | None = None,
     policies: Name | Sequence[Name] = (),
-    seed: int = 42,
+    seed: int = SEED,
     max_fpr: float | None = None,
     local_net: str | Sequence[str] = (),
     quick: bool = False,
@@ -122,7 +123,7 @@ def audit(
     quick: bool = False,
     require: str | Sequence[str] = (),
     baseline: Any = None,
-    attack_rate: float = 0.001,
+    attack_rate: float = ATTACK_RATE,
     flows_per_day: float | None = None,
     threshold: float | None = None,
     max_fpr: float | None = None,
@@ -151,7 +152,8 @@ def audit(
     from hedgerow.report.folder import Folder
     from hedgerow.report.report import PAGE, RESULTS, Report
 
-    journal = Folder(Path(out)).resume / "tuning.json" if out and not scheduler else None
+    folder = None if out is None else Folder(Path(out))
+    journal = folder.resume / "tuning.json" if folder and not scheduler else None
     changes = {"max_fpr": max_fpr, "device": device, "tune": tune, "journal": journal}
     request = Request(
         Settings.of(quick=quick, changes={**changes, **(settings or {})}),
@@ -171,12 +173,12 @@ def audit(
         local_net=as_list(local_net or None),
     )
     ready = Audit(as_flows(flows), request)
-    if out is None:
+    if folder is None:
         return Report(*run_audit(ready, None, scheduler))
-    (folder := Folder(Path(out))).claim([PAGE, RESULTS, *ready.model_files])
+    folder.claim([PAGE, RESULTS, *ready.model_files])
     with checkpoints_in(folder.resume, ready.plan, ready.names) as kept:
         report = Report(*run_audit(ready, kept, scheduler))
-        report.save(out)
+        report.save(folder.path)
     return report
 
 

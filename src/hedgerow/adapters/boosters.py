@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.adapters.candidate import Candidate
-from hedgerow.adapters.fitted import Given, already_fitted
-from hedgerow.adapters.inputs import Inputs, offered
+from hedgerow.adapters.fitted import GivenModel, already_fitted
+from hedgerow.adapters.inputs import Inputs, readable_columns, within_float32
 from hedgerow.adapters.libraries import is_instance
-from hedgerow.adapters.scorer import Foreign, from_logits
+from hedgerow.adapters.scorer import ForeignModel, from_logits
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
 from hedgerow.flows.dataset import Flows
@@ -28,7 +28,8 @@ def _lightgbm_codes(
 ) -> dict[int, Sequence[object]]:
     """LightGBM keeps pandas' category lists in column order, but not which columns they are."""
     listings = booster.pandas_categorical or []
-    kinds, known = offered(flows), by_key(offered(flows))
+    kinds = readable_columns(flows)
+    known = by_key(kinds)
     declared = booster.params.get("categorical_feature") or booster.params.get("categorical_column")
     places = [
         index
@@ -61,7 +62,7 @@ def _learner(booster: Any) -> dict[str, Any]:
     return learner
 
 
-def inputs_of(booster: Any, given: Given) -> Inputs:
+def inputs_of(booster: Any, given: GivenModel) -> Inputs:
     if is_instance(booster, "lightgbm", "Booster"):
         names = given.names(booster.feature_name())
         codes = _lightgbm_codes(booster, names, given.flows)
@@ -78,7 +79,7 @@ def _xgboost_predictor(booster: Any) -> Callable[[Floats], Floats]:
 
     def predict(matrix: Floats) -> Floats:
         table = xgboost.DMatrix(
-            matrix.clip(-3e38, 3e38),
+            within_float32(matrix),
             feature_names=booster.feature_names,
             feature_types=booster.feature_types,
             enable_categorical=True,
@@ -89,12 +90,12 @@ def _xgboost_predictor(booster: Any) -> Callable[[Floats], Floats]:
     return predict
 
 
-def from_booster(booster: Any, given: Given) -> Candidate:
+def from_booster(booster: Any, given: GivenModel) -> Candidate:
     """As its `predict` does, LightGBM's stops at the best round, and XGBoost's uses them all."""
     inputs, is_xgboost = inputs_of(booster, given), is_instance(booster, "xgboost", "Booster")
     predict = _xgboost_predictor(booster) if is_xgboost else booster.predict
     read = Forest.from_xgboost if is_xgboost else Forest.from_lightgbm
-    model = Foreign(
+    model = ForeignModel(
         given.name,
         tuple(inputs.needs),
         lambda frame: predict(inputs(frame)),

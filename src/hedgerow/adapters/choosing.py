@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +16,14 @@ from hedgerow.adapters import stored
 from hedgerow.adapters.candidate import Candidate, built_in
 from hedgerow.adapters.own_model import OwnModel
 from hedgerow.core.errors import InputError, listed
+from hedgerow.core.files import free_file_name
 from hedgerow.core.options import option
 from hedgerow.detectors.registry import DETECTORS, load_model
 from hedgerow.flows.dataset import Flows
 from hedgerow.model.contract import Model
 
 if TYPE_CHECKING:
-    from hedgerow.adapters.fitted import Given
+    from hedgerow.adapters.fitted import GivenModel
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".dill")
 
@@ -40,7 +41,7 @@ def _imported(spec: str) -> Any:
         ) from error
 
 
-def _from_file(path: Path, given: "Given") -> Candidate:
+def _from_file(path: Path, given: "GivenModel") -> Candidate:
     from hedgerow.adapters import boosters, graphs
 
     with path.open("rb") as stream:
@@ -59,7 +60,7 @@ def _from_file(path: Path, given: "Given") -> Candidate:
     return graphs.from_file(path, given)
 
 
-def _from_estimator(given: "Given") -> Candidate:
+def _from_estimator(given: "GivenModel") -> Candidate:
     from hedgerow.adapters import constraints, estimators, libraries, refitting
 
     estimator, name = given.own.model, given.name
@@ -79,7 +80,7 @@ def _from_own(own: OwnModel, name: str | None, flows: Flows) -> Candidate:
 
     if isinstance(model := own.model, str | os.PathLike):
         if (path := Path(model)).is_file():
-            return _from_file(path, fitted.Given(own, name or path.stem, flows))
+            return _from_file(path, fitted.GivenModel(own, name or path.stem, flows))
         if ":" not in (spec := os.fspath(model)):
             raise InputError(f"The model file {spec} does not exist.")
         found = _imported(spec)
@@ -94,7 +95,7 @@ def _from_own(own: OwnModel, name: str | None, flows: Flows) -> Candidate:
             f"{model.__name__} is a class; pass an instance, as in {model.__name__}()."
         )
     name = name or getattr(model, "__name__", "").strip("<>")
-    given = fitted.Given(own, name or type(libraries.parts_of(model).last).__name__, flows)
+    given = fitted.GivenModel(own, name or type(libraries.parts_of(model).last).__name__, flows)
     if boosters.is_booster(model):
         return boosters.from_booster(model, given)
     if libraries.is_instance(model, "torch.nn", "Module"):
@@ -125,7 +126,7 @@ def _names_for(given: object) -> list[str]:
     else:
         words = re.split(r"(?:\.py)?:|[./\\]", os.fspath(spec))
     names = ["-".join(words[-size:]) for size in range(1, len(words) + 1)]
-    return names + [f"{path.stem}-{path.suffix[1:]}"] * path.is_file()
+    return [*names, f"{path.stem}-{path.suffix[1:]}"] if path.is_file() else names
 
 
 def _told_apart(detectors: Sequence[tuple[str | None, Any]]) -> list[str | None]:
@@ -141,19 +142,20 @@ def _told_apart(detectors: Sequence[tuple[str | None, Any]]) -> list[str | None]
 def candidates_for(detectors: Sequence[tuple[str | None, Any]], flows: Flows) -> list[Candidate]:
     """From pairs of a name, or None, and what was given. A name also stands in files and rules."""
     found: list[Candidate] = []
+    # A name or a path that is given twice counts once. Objects may not be comparable.
     specs = [pair if isinstance(pair[1], str) else index for index, pair in enumerate(detectors)]
     detectors = [pair for index, pair in enumerate(detectors) if specs.index(specs[index]) == index]
     # A built-in detector's name never goes to a model that only happens to be called that.
     reserved = {given for name, given in detectors if name is None and isinstance(given, str)}
+    reserved &= set(DETECTORS)
     for name, (_, given) in zip(_told_apart(detectors), detectors, strict=True):
         if _is_built_in(given):
             one = built_in(given)
         else:
             one = _from_own(given if isinstance(given, OwnModel) else OwnModel(given), name, flows)
         if name is not None or not one.built_in:
-            stem = re.sub(r"[^\w.-]+", "-", name or one.name) or "model"
-            taken = reserved & set(DETECTORS) | {other.name for other in found}
-            numbered = (f"{stem}-{number}" for number in count(2))
-            one = replace(one, name=next(n for n in chain([stem], numbered) if n not in taken))
+            taken = reserved | {other.name for other in found}
+            own_name = free_file_name(name or one.name or "model", taken.__contains__)
+            one = replace(one, name=own_name)
         found.append(one)
     return found

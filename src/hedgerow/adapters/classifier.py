@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from hedgerow.adapters.classes import attack_sides, class_key
 from hedgerow.adapters.inputs import has_names
 from hedgerow.core.arrays import Bools, Floats
+from hedgerow.core.defaults import SEED
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import as_list
 from hedgerow.core.progress import log
@@ -68,7 +69,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         local_net: str | Sequence[str] = (),
         device: str = "auto",
         settings: Mapping[str, object] | None = None,
-        random_state: int = 42,
+        random_state: int = SEED,
     ) -> None:
         self.detector, self.quick, self.benign = detector, quick, benign
         self.profile, self.mutable, self.policies = profile, mutable, policies

@@ -13,20 +13,28 @@ from sklearn.svm import SVC, NuSVC
 
 from hedgerow.adapters.boosters import inputs_of
 from hedgerow.adapters.candidate import Candidate
-from hedgerow.adapters.fitted import Given, already_fitted
+from hedgerow.adapters.fitted import GivenModel, already_fitted
 from hedgerow.adapters.hardening import Hardened
-from hedgerow.adapters.inputs import Feed, Inputs, locate, native, offered, spelt
+from hedgerow.adapters.inputs import (
+    InputFeed,
+    Inputs,
+    as_models_words,
+    for_scikit_learn,
+    kinds_of,
+    locate,
+    readable_columns,
+)
 from hedgerow.adapters.libraries import (
-    Parts,
+    EstimatorParts,
     is_lightgbm,
     is_trees,
     is_xgboost,
+    nested_steps,
     parts_of,
-    within,
     without_name_warnings,
 )
 from hedgerow.adapters.pipelines import Lineage, Shape, dense, trace, transformed
-from hedgerow.adapters.scorer import Foreign, from_logits
+from hedgerow.adapters.scorer import ForeignModel, from_logits
 from hedgerow.adapters.views import view_through
 from hedgerow.core.arrays import Floats
 from hedgerow.flows.dataset import Flows
@@ -41,7 +49,7 @@ from hedgerow.trees.rewriting import with_missing_at
 METHODS = ("predict_proba", "decision_function", "predict")
 
 
-def _method(estimator: Any, parts: Parts) -> str:
+def _method(estimator: Any, parts: EstimatorParts) -> str:
     """The method whose output its `predict` goes by."""
     asked = getattr(parts.thresholder, "response_method", "auto")
     if asked != "auto":
@@ -84,7 +92,7 @@ def _forest(trees: Any, gets_sparse: bool = False) -> Forest:
     return forest
 
 
-def _hardened_view(model: Hardened, feed: Feed) -> TreeView:
+def _hardened_view(model: Hardened, feed: InputFeed) -> TreeView:
     inputs = model.inputs_
     ours = dict(zip(inputs.kinds, feed.sources, strict=True))
     derived = [one.renamed(ours) for one in inputs.quantities]
@@ -96,7 +104,7 @@ def _hardened_view(model: Hardened, feed: Feed) -> TreeView:
     )
 
 
-def _tree_view(parts: Parts, feed: Feed, flows: pl.DataFrame) -> TreeView:
+def _tree_view(parts: EstimatorParts, feed: InputFeed, flows: pl.DataFrame) -> TreeView:
     steps, last, _ = parts
     if isinstance(last, Hardened):
         if steps:
@@ -113,7 +121,7 @@ def _tree_view(parts: Parts, feed: Feed, flows: pl.DataFrame) -> TreeView:
     return view_through(forest, lambda frame: dense(matrix(frame)), lineages, flows)
 
 
-def _calling(estimator: Any, method: str, feed: Feed) -> Callable[[pl.DataFrame], Any]:
+def _calling(estimator: Any, method: str, feed: InputFeed) -> Callable[[pl.DataFrame], Any]:
     def call(frame: pl.DataFrame) -> Any:
         with without_name_warnings():
             return getattr(estimator, method)(feed(frame))
@@ -121,13 +129,13 @@ def _calling(estimator: Any, method: str, feed: Feed) -> Callable[[pl.DataFrame]
     return call
 
 
-def described(estimator: Any, name: str, feed: Feed) -> Foreign:
+def as_foreign_model(estimator: Any, name: str, feed: InputFeed) -> ForeignModel:
     parts = parts_of(estimator)
     method, predict = _method(estimator, parts), _calling(estimator, "predict", feed)
     respond = _calling(estimator, method, feed)
     labels = list(getattr(parts.last, "classes_", getattr(estimator, "classes_", ())))
     is_hardened = isinstance(parts.last, Hardened)
-    model = Foreign(
+    model = ForeignModel(
         name,
         tuple(dict.fromkeys(feed.sources)),
         respond,
@@ -163,12 +171,12 @@ def described(estimator: Any, name: str, feed: Feed) -> Foreign:
     )
 
 
-def _codes_taken_as_numbers(columns: list[str], parts: Parts, flows: Flows) -> list[str]:
+def _codes_taken_as_numbers(columns: list[str], parts: EstimatorParts, flows: Flows) -> list[str]:
     """Categories such as protocol numbers, which we hold as text and pandas would not."""
-    encoders = [step for step in within(parts.steps) if hasattr(step, "categories_")]
+    encoders = [step for step in nested_steps(parts.steps) if hasattr(step, "categories_")]
     words = {v for step in encoders for own in step.categories_ for v in own if isinstance(v, str)}
     found = []
-    for name in (name for name in columns if offered(flows)[name] == "category"):
+    for name in (name for name, kind in kinds_of(columns, flows).items() if kind == "category"):
         cells = as_text(flows.first.columns([name]).to_series().unique()).drop_nulls()
         if not cells.cast(pl.Float64, strict=False).has_nulls() and not set(cells) & words:
             found.append(name)
@@ -181,21 +189,21 @@ def _are_numbers_and_gaps(words: list[str]) -> bool:
     return len(cells) < len(words) and share_of_numbers(cells) == 1
 
 
-def _words_by_column(parts: Parts) -> dict[str, list[str]]:
+def _words_by_column(parts: EstimatorParts) -> dict[str, list[str]]:
     """For numbers that its encoders were given as text. A histogram booster has its own encoder."""
     found = {}
-    for step in within([*parts.steps, getattr(parts.last, "_preprocessor", None)]):
+    for step in nested_steps([*parts.steps, getattr(parts.last, "_preprocessor", None)]):
         names = (
             () if isinstance(step, ColumnTransformer) else getattr(step, "feature_names_in_", ())
         )
-        for listings in (getattr(one, "categories_", ()) for one in within([step])):
+        for listings in (getattr(one, "categories_", ()) for one in nested_steps([step])):
             if len(listings) == len(names):
                 for name, own in zip(names, listings, strict=True):
                     found[str(name)] = [word for word in own if isinstance(word, str)]
     return {name: words for name, words in found.items() if _are_numbers_and_gaps(words)}
 
 
-def _feed(given: Given) -> Feed:
+def _feed(given: GivenModel) -> InputFeed:
     estimator, flows, parts = given.own.model, given.flows, parts_of(given.own.model)
     if not parts.steps and (is_lightgbm(parts.last) or is_xgboost(parts.last)):
         booster = parts.last.booster_ if is_lightgbm(parts.last) else parts.last.get_booster()
@@ -208,30 +216,32 @@ def _feed(given: Given) -> Feed:
         return Inputs.of(given.names(range(widths[0])), flows, given.name).feed()
     own = own or list(given.own.columns or flows.features)
     names = given.names(own)
-    if len(matching(names, offered(flows))) < len(names):
+    if len(matching(names, readable_columns(flows))) < len(names):
         feed = Inputs.of(names, flows, given.name).feed()
-        return replace(feed, call=lambda rows: native(pl.from_numpy(feed(rows), own, orient="row")))
+        return replace(
+            feed, call=lambda rows: for_scikit_learn(pl.from_numpy(feed(rows), own, orient="row"))
+        )
     sources = list(locate(names, flows, given.name).values())
     renamed = [pl.col(source).alias(name) for source, name in zip(sources, own, strict=True)]
     if isinstance(parts.last, Hardened) and not parts.steps:  # it types its own columns
-        return Feed(lambda frame: frame.select(renamed), sources)
+        return InputFeed(lambda frame: frame.select(renamed), sources)
     numbers = pl.col(_codes_taken_as_numbers(sources, parts, flows)).cast(pl.Float64, strict=False)
     words = _words_by_column(parts)
     as_words = {
         source: words[name]
         for source, name in zip(sources, own, strict=True)
-        if name in words and offered(flows)[source] == "number"
+        if name in words and readable_columns(flows)[source] == "number"
     }
 
     def call(frame: pl.DataFrame) -> Any:
-        texts = (spelt(frame[name], known) for name, known in as_words.items())
-        return native(frame.with_columns(numbers, *texts).select(renamed))
+        texts = (as_models_words(frame[name], known) for name, known in as_words.items())
+        return for_scikit_learn(frame.with_columns(numbers, *texts).select(renamed))
 
-    return Feed(call, sources, frozenset(as_words))
+    return InputFeed(call, sources, frozenset(as_words))
 
 
-def from_estimator(given: Given) -> Candidate:
+def from_estimator(given: GivenModel) -> Candidate:
     feed = _feed(given)
-    model = described(given.own.model, given.name, feed)
-    needs = {column: offered(given.flows)[column] for column in feed.sources}
+    model = as_foreign_model(given.own.model, given.name, feed)
+    needs = kinds_of(feed.sources, given.flows)
     return already_fitted(given, "Your fitted estimator", needs, lambda _flows: model)

@@ -9,9 +9,9 @@ import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.classes import NAME_THEM, ClassReading, class_key
-from hedgerow.adapters.inputs import as_pandas, locate, offered
+from hedgerow.adapters.inputs import as_pandas, kinds_of, locate
 from hedgerow.adapters.own_model import OwnModel
-from hedgerow.adapters.scorer import Foreign, ForeignScorer
+from hedgerow.adapters.scorer import ForeignModel, ForeignScorer
 from hedgerow.adapters.unset import UnsetRule
 from hedgerow.core.errors import InputError
 from hedgerow.detectors.job import Job
@@ -28,7 +28,7 @@ _NUMBERED = ("0", "1")
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenModel:
     """A user's model, with its name in the audit and the flows that it is to read."""
 
     own: OwnModel
@@ -64,16 +64,16 @@ def _checked(head: Head, scorer: ForeignScorer, rows: Rows) -> Head:
         return replace(head, scorer=scorer.noting(reading.assumption))
     if 0 < rows.attack.mean() < 1 and roc_auc_score(rows.attack, scores) < _BACKWARDS_BELOW:
         is_numbered = tuple(map(class_key, model.labels or _NUMBERED)) == _NUMBERED
-        advice = f" If its classes were misread, {NAME_THEM}." * is_numbered
+        advice = f" If its classes were misread, {NAME_THEM}." if is_numbered else ""
         return replace(head, scorer=scorer.noting(f"It scores benign flows above attacks.{advice}"))
     return head
 
 
 def already_fitted(
-    given: Given,
+    given: GivenModel,
     about: str,
     needs: Mapping[str, Kind],
-    describe: Callable[[pl.DataFrame], Foreign],
+    describe: Callable[[pl.DataFrame], ForeignModel],
     *,
     is_function: bool = False,
 ) -> Candidate:
@@ -100,19 +100,16 @@ def already_fitted(
     return Candidate(name, about, build, already_fitted=True, needs=dict(needs))
 
 
-def from_function(given: Given) -> Candidate:
+def from_function(given: GivenModel) -> Candidate:
     """It gets the features as a pandas frame if the flows came as one, and else as Polars."""
     function, flows = given.own.model, given.flows
     columns = locate(given.own.columns, flows, given.name).values() or flows.features
-    needs, as_pandas_frame = (
-        {name: offered(flows)[name] for name in columns},
-        flows.table.from_pandas,
-    )
+    needs, as_pandas_frame = kinds_of(columns, flows), flows.table.from_pandas
 
     def outputs(frame: pl.DataFrame) -> Any:
         return function(as_pandas(frame) if as_pandas_frame else frame)
 
-    model = Foreign(given.name, tuple(needs), outputs, alerts_on_tie=True)
+    model = ForeignModel(given.name, tuple(needs), outputs, alerts_on_tie=True)
     return already_fitted(
         given, "Your scoring function", needs, lambda _flows: model, is_function=True
     )

@@ -11,9 +11,15 @@ import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.classes import class_key
-from hedgerow.adapters.fitted import Given, already_fitted
-from hedgerow.adapters.inputs import Inputs, locate, offered
-from hedgerow.adapters.scorer import NO_TREES, Foreign, are_probabilities, ask, from_logits
+from hedgerow.adapters.fitted import GivenModel, already_fitted
+from hedgerow.adapters.inputs import Inputs, kinds_of, locate, readable_columns, within_float32
+from hedgerow.adapters.scorer import (
+    NO_TREES,
+    ForeignModel,
+    are_probabilities,
+    from_logits,
+    run_users_code,
+)
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError
 from hedgerow.core.threads import thread_count
@@ -36,7 +42,7 @@ def _session(graph: bytes) -> Any:
 
 def _tensor(values: np.ndarray, slot: Any) -> np.ndarray:
     if slot.type != "tensor(string)":
-        values = values.astype(float).clip(-3e38, 3e38).astype(_TYPES.get(slot.type, np.float32))
+        values = within_float32(values.astype(float)).astype(_TYPES.get(slot.type, np.float32))
     return values[:, None] if values.ndim < len(slot.shape) else values
 
 
@@ -63,13 +69,13 @@ def _labels_shown(probabilities: Floats, predicted: np.ndarray) -> list[object]:
     return [by_place.get(i, f"output {i}" if has_benign else "benign") for i in range(count)]
 
 
-def _described(
+def _as_foreign_model(
     name: str,
     graph: bytes,
     columns: tuple[str, ...],
     arrays: Callable[[pl.DataFrame], list[np.ndarray]],
     flows: pl.DataFrame,
-) -> Foreign:
+) -> ForeignModel:
     """Exporters put the label first, if there is one, and the scores last."""
 
     def run(frame: pl.DataFrame) -> Any:
@@ -79,12 +85,12 @@ def _described(
     def outputs(frame: pl.DataFrame) -> Floats:
         return as_probabilities(_table(run(frame)[-1]))
 
-    shown, slots = ask(name, run, flows), _session(graph).get_outputs()
+    shown, slots = run_users_code(name, run, flows), _session(graph).get_outputs()
     scores = _table(shown[-1])
     if slots[-1].type in _LABELS and not set(map(class_key, np.unique(scores))) <= {"0", "1"}:
         raise InputError(f"{name} gives only labels; export it with its probabilities.")
     as_probabilities: Any = np.asarray if are_probabilities(scores) else from_logits
-    model = Foreign(name, columns, outputs, notes=_NOTES)
+    model = ForeignModel(name, columns, outputs, notes=_NOTES)
     if isinstance(shown[-1], list):
         model = replace(model, labels=list(shown[-1][0]))
     if len(slots) == 1 or slots[0].type not in _LABELS:
@@ -102,7 +108,7 @@ def _described(
     return replace(model, labels=labels, predict=predict)
 
 
-def from_file(path: Path, given: Given) -> Candidate:
+def from_file(path: Path, given: GivenModel) -> Candidate:
     graph, flows, name = path.read_bytes(), given.flows, given.name
     try:
         slots = _session(graph).get_inputs()
@@ -111,7 +117,7 @@ def from_file(path: Path, given: Given) -> Candidate:
             f"{path.name} is not a Hedgerow, LightGBM, XGBoost or ONNX model."
         ) from None
     names = [slot.name for slot in slots]
-    if len(slots) == 1 and not matching(names, offered(flows)):
+    if len(slots) == 1 and not matching(names, readable_columns(flows)):
         width = slots[0].shape[-1]
         width = width if isinstance(width, int) else len(given.own.columns or flows.features)
         inputs = Inputs.of(given.names(range(width)), flows, path.name)
@@ -121,13 +127,13 @@ def from_file(path: Path, given: Given) -> Candidate:
             return [inputs(frame)]
     else:
         found = list(locate(given.names(names), flows, path.name).values())
-        needs = {column: offered(flows)[column] for column in found}
+        needs = kinds_of(found, flows)
 
         def arrays(frame: pl.DataFrame) -> list[np.ndarray]:
             filled = frame.with_columns(pl.col(pl.String).fill_null(""))
             return [filled[column].to_numpy() for column in found]
 
-    def describe(rows: pl.DataFrame) -> Foreign:
-        return _described(name, graph, tuple(needs), arrays, rows)
+    def describe(rows: pl.DataFrame) -> ForeignModel:
+        return _as_foreign_model(name, graph, tuple(needs), arrays, rows)
 
     return already_fitted(given, "Your ONNX model", needs, describe)

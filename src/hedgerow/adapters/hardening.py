@@ -9,11 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hedgerow.adapters.classes import attack_sides
 from hedgerow.adapters.constraints import HardeningPlan, hardenable, monotone_settings, plan_for
-from hedgerow.adapters.libraries import (
-    evaluation_set,
-    parts_of,
-    without_name_warnings,
-)
+from hedgerow.adapters.libraries import evaluation_set, parts_of, without_name_warnings
 from hedgerow.adapters.safe_inputs import SafeInputs
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
@@ -100,6 +96,8 @@ def harden(estimator: Any, flows: Flows, policies: Sequence[PolicyName]) -> Any:
         )
     job = labelled_job(flows, policies, 0, Settings())
     classes = job.roles.fit.classes
-    benign = [*flows.label_rule.benign, *classes.names[: classes.benign] * classes.are_plain]
+    benign = list(flows.label_rule.benign)
+    if classes.are_plain:  # so that they are named as the labels are
+        benign += classes.names[: classes.benign]
     hardened = Hardened(unfitted, plan_for(job, benign))
     return clone(thresholder).set_params(estimator=hardened) if thresholder else hardened

@@ -1,7 +1,7 @@
 """Finding a fitted model's inputs among a table's columns."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -31,9 +31,14 @@ def as_pandas(frame: pl.DataFrame) -> Any:
     return pandas.DataFrame({values.name: cells(values) for values in frame})
 
 
-def native(frame: pl.DataFrame) -> Any:
+def for_scikit_learn(frame: pl.DataFrame) -> Any:
     """pandas where it is installed, as parts of scikit-learn take nothing else."""
     return as_pandas(frame) if find_spec("pandas") else frame
+
+
+def within_float32(values: Floats) -> Floats:
+    """For libraries that cast their input, and refuse the infinity that a large value becomes."""
+    return values.clip(-3e38, 3e38)
 
 
 def has_names(x: Any) -> bool:
@@ -42,7 +47,7 @@ def has_names(x: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Feed:
+class InputFeed:
     """Makes typed flow columns into what an estimator takes."""
 
     call: Callable[[pl.DataFrame], Any]
@@ -53,14 +58,14 @@ class Feed:
         return self.call(frame)
 
 
-def offered(flows: Flows) -> dict[str, Kind]:
+def readable_columns(flows: Flows) -> dict[str, Kind]:
     """Every column that a model may ask for. A label is never among them."""
     return {column.name: column.kind for column in flows.columns if column.role != "label"}
 
 
 def locate(names: Sequence[str], flows: Flows, model: str) -> dict[str, str]:
     """The table's spelling of each of the model's columns."""
-    known = by_key(offered(flows))
+    known = by_key(readable_columns(flows))
     if missing := [name for name in names if column_key(name) not in known]:
         raise InputError(
             f"{model} needs {listed(missing, 20)}, which the flows lack or use as a label."
@@ -68,7 +73,12 @@ def locate(names: Sequence[str], flows: Flows, model: str) -> dict[str, str]:
     return {name: known[column_key(name)] for name in names}
 
 
-def positional(count: int, features: Mapping[str, Kind], model: str) -> list[str]:
+def kinds_of(columns: Iterable[str], flows: Flows) -> dict[str, Kind]:
+    kinds = readable_columns(flows)
+    return {name: kinds[name] for name in columns}
+
+
+def columns_by_position(count: int, features: Mapping[str, Kind], model: str) -> list[str]:
     """For a model that kept no names: the features, or the numeric ones, in the table's order."""
     numbers = [name for name, kind in features.items() if kind == "number"]
     if count not in (len(features), len(numbers)):
@@ -84,7 +94,7 @@ def are_placeholders(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"(Column_|f|x)?\d+", name) for name in names)
 
 
-def spelt(numbers: pl.Series, words: Sequence[str]) -> pl.Series:
+def as_models_words(numbers: pl.Series, words: Sequence[str]) -> pl.Series:
     """In a model's own words. One `-` among numbers makes pandas read them all as text."""
     parsed = pl.Series(words, dtype=pl.String).str.strip_chars().cast(pl.Float64, strict=False)
     known = {number: word for number, word in zip(parsed, words, strict=True) if number is not None}
@@ -104,7 +114,9 @@ class _Input:
 
     def __call__(self, values: pl.Series) -> Floats:
         if self.word is not None:
-            return (spelt(values, [self.word]) == self.word).fill_null(False).to_numpy() * 1.0
+            return (as_models_words(values, [self.word]) == self.word).fill_null(
+                False
+            ).to_numpy() * 1.0
         if self.dummy is not None:
             hits = [
                 value
@@ -116,7 +128,7 @@ class _Input:
         if self.codes is None:
             return values.to_numpy()
         if values.dtype != pl.String and isinstance(self.codes[0], str):
-            values = spelt(values, list(map(str, self.codes)))
+            values = as_models_words(values, list(map(str, self.codes)))
         if values.dtype != pl.String:
             places = {float(str(code)): float(index) for index, code in enumerate(self.codes)}
             return values.replace_strict(places, default=None).to_numpy()
@@ -164,9 +176,10 @@ class Inputs:
         codes: Mapping[int, Sequence[object]] | None = None,
     ) -> "Inputs":
         """`names` are columns or pandas-style dummies. `codes` gives categories by position."""
-        kinds, known = offered(flows), by_key(offered(flows))
+        kinds = readable_columns(flows)
+        known = by_key(kinds)
         if are_placeholders(names) and not all(column_key(name) in known for name in names):
-            names = positional(len(names), flows.features, model)
+            names = columns_by_position(len(names), flows.features, model)
         each, missing, keys = [], [], list(map(column_key, names))
         for index, key in enumerate(keys):
             listing = (codes or {}).get(index)
@@ -191,9 +204,9 @@ class Inputs:
     def __call__(self, frame: pl.DataFrame) -> Floats:
         return np.stack([one(frame[one.column]) for one in self.each]).T
 
-    def feed(self) -> Feed:
+    def feed(self) -> InputFeed:
         coded = frozenset(one.column for one in self.each if one.codes is not None or one.word)
-        return Feed(self, [one.column for one in self.each], coded)
+        return InputFeed(self, [one.column for one in self.each], coded)
 
     def view(self, forest: Forest) -> TreeView:
         feed = self.feed()

@@ -21,7 +21,7 @@ from hedgerow.adapters.rising import as_rising
 from hedgerow.trees.importers.sklearn import is_sklearn_trees
 
 
-class Parts(NamedTuple):
+class EstimatorParts(NamedTuple):
     """An estimator, taken out of its pipelines, searches and wrappers."""
 
     steps: list[Any]  # the transformers that an input goes through when it predicts
@@ -29,7 +29,7 @@ class Parts(NamedTuple):
     thresholder: Any = None  # the wrapper that sets its threshold
 
 
-def parts_of(estimator: Any) -> Parts:
+def parts_of(estimator: Any) -> EstimatorParts:
     if isinstance(estimator, FrozenEstimator):
         return parts_of(estimator.estimator)
     if isinstance(estimator, Pipeline):
@@ -41,15 +41,15 @@ def parts_of(estimator: Any) -> Parts:
         return inner._replace(thresholder=estimator)
     if hasattr(estimator, "best_estimator_"):
         return parts_of(estimator.best_estimator_)
-    return Parts([], estimator)
+    return EstimatorParts([], estimator)
 
 
-def within(steps: list[Any]) -> Iterator[Any]:
+def nested_steps(steps: list[Any]) -> Iterator[Any]:
     """These fitted steps, and all that they hold."""
     for step in steps:
         yield step
         inner = getattr(step, "steps", None) or getattr(step, "transformers_", ())
-        yield from within([one[1] for one in inner])
+        yield from nested_steps([one[1] for one in inner])
 
 
 def is_instance(given: object, library: str, *classes: str) -> bool:

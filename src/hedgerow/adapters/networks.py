@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
-from hedgerow.adapters.fitted import Given, already_fitted
+from hedgerow.adapters.fitted import GivenModel, already_fitted
 from hedgerow.adapters.inputs import Inputs
-from hedgerow.adapters.scorer import Foreign, are_probabilities, ask, from_logits
+from hedgerow.adapters.scorer import ForeignModel, are_probabilities, from_logits, run_users_code
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
 
@@ -43,7 +43,7 @@ def _ends_in_a_linear_layer(module: Any, matrix: Floats) -> bool:
     return step is not None and step.name().startswith(_LINEAR)
 
 
-def _described(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> Foreign:
+def _as_foreign_model(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> ForeignModel:
     def gives_logits(frame: pl.DataFrame) -> bool:
         """A network with little to say may keep its logits between 0 and 1, so look at both."""
         matrix = inputs(frame)
@@ -60,7 +60,7 @@ def _described(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> F
         )
 
     try:
-        are_logits = ask(name, gives_logits, flows)
+        are_logits = run_users_code(name, gives_logits, flows)
     except InputError as error:
         raise InputError(
             f"{error} It was given {len(inputs.each)} inputs, from {listed(inputs.needs, 5)}; to "
@@ -70,13 +70,13 @@ def _described(name: str, module: Any, inputs: Inputs, flows: pl.DataFrame) -> F
         f"It was given {listed(inputs.needs, 5)}, in that order, and its outputs were read as "
         f"{'logits' if are_logits else 'probabilities'}."
     )
-    return Foreign(name, tuple(inputs.needs), outputs, notes=(note,))
+    return ForeignModel(name, tuple(inputs.needs), outputs, notes=(note,))
 
 
-def from_module(given: Given) -> Candidate:
+def from_module(given: GivenModel) -> Candidate:
     """A copy runs on the CPU, in evaluation mode, so that the user's own is left as it is."""
-    module = ask(given.name, copy.deepcopy, given.own.model).cpu().eval()
+    module = run_users_code(given.name, copy.deepcopy, given.own.model).cpu().eval()
     numbers = [name for name, kind in given.flows.features.items() if kind == "number"]
     inputs = Inputs.of(given.own.columns or numbers, given.flows, given.name)
-    describe = partial(_described, given.name, module, inputs)
+    describe = partial(_as_foreign_model, given.name, module, inputs)
     return already_fitted(given, "Your PyTorch module", inputs.needs, describe)

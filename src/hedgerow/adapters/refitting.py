@@ -13,9 +13,9 @@ from sklearn.utils import get_tags
 
 from hedgerow.adapters.classes import ClassReading
 from hedgerow.adapters.constraints import plan_for
-from hedgerow.adapters.estimators import described
+from hedgerow.adapters.estimators import as_foreign_model
 from hedgerow.adapters.hardening import Hardened
-from hedgerow.adapters.inputs import Feed, native
+from hedgerow.adapters.inputs import InputFeed, for_scikit_learn
 from hedgerow.adapters.libraries import (
     evaluation_set,
     expects_classes,
@@ -69,7 +69,7 @@ def _fit(estimator: Any, x: Any, y: Ints, held: Any, held_y: Ints) -> Any:
 
 
 def _fitted(
-    estimator: Any, feed: Feed, job: Job, rows: Rows, *, by_class: bool
+    estimator: Any, feed: InputFeed, job: Job, rows: Rows, *, by_class: bool
 ) -> tuple[Any, Ints]:
     """A fresh copy, fitted, and the class or side that each of its outputs stands for."""
     fresh, held = clone(estimator), job.roles.selection.distinct()
@@ -83,13 +83,13 @@ def _fitted(
     return _fit(fresh.set_params(**settings), x, y, held_x, held_y), present
 
 
-def _by_class(estimator: Any, name: str, feed: Feed, job: Job, rows: Rows) -> ForeignScorer:
+def _by_class(estimator: Any, name: str, feed: InputFeed, job: Job, rows: Rows) -> ForeignScorer:
     fitted, present = _fitted(estimator, feed, job, rows, by_class=True)
     reading = ClassReading(present >= rows.classes.benign, rows.classes, tuple(present))
-    return ForeignScorer.of(described(fitted, name, feed), reading, rows.frame)
+    return ForeignScorer.of(as_foreign_model(fitted, name, feed), reading, rows.frame)
 
 
-def _class_model(estimator: Any, name: str, feed: Feed, job: Job) -> ForeignClasses | None:
+def _class_model(estimator: Any, name: str, feed: InputFeed, job: Job) -> ForeignClasses | None:
     """A second copy, fitted on the classes, so that the first keeps its proofs."""
     classes = job.roles.fit.classes
     if classes.are_plain or not job.predicts_classes or not hasattr(estimator, "__sklearn_tags__"):
@@ -105,7 +105,7 @@ def _class_model(estimator: Any, name: str, feed: Feed, job: Job) -> ForeignClas
     return ForeignClasses(lambda frame: reading.by_class(model.probabilities(frame)))
 
 
-def _feed(estimator: Any, job: Job, rows: Rows) -> tuple[Feed, str, str]:
+def _feed(estimator: Any, job: Job, rows: Rows) -> tuple[InputFeed, str, str]:
     """What it is given, that in words, and advice for when it cannot be fitted on it."""
     columns, parts = list(job.columns), parts_of(estimator)
     has_gaps = any(rows.frame[column].has_nulls() for column in columns)
@@ -113,14 +113,14 @@ def _feed(estimator: Any, job: Job, rows: Rows) -> tuple[Feed, str, str]:
     if takes_frame(estimator, has_text=bool(text), has_gaps=has_gaps):
         advice = f" Encode or drop the text columns ({listed(text)}) in its first step."
         if isinstance(estimator, Hardened):  # it takes text, and Polars
-            return Feed(lambda frame: frame.select(columns), columns), "the flow columns", ""
-        feed = Feed(lambda frame: native(frame.select(columns)), columns)
-        return feed, "the flow columns", advice * bool(text)
+            return InputFeed(lambda frame: frame.select(columns), columns), "the flow columns", ""
+        feed = InputFeed(lambda frame: for_scikit_learn(frame.select(columns)), columns)
+        return feed, "the flow columns", advice if text else ""
     # A step such as a logarithm is meant for the flows' own units.
     in_units = is_trees(parts.last) or any(isinstance(s, FunctionTransformer) for s in parts.steps)
     encoder = Encoder.as_in_paper(rows.frame, job.columns, scaled=not in_units)
     advice = " To get the flow columns by name, begin a pipeline with a ColumnTransformer."
-    return Feed(encoder, list(encoder.sources)), "the encoded flows", advice
+    return InputFeed(encoder, list(encoder.sources)), "the encoded flows", advice
 
 
 def refit(estimator: Any, name: str, job: Job) -> FlowModel:
@@ -132,7 +132,7 @@ def refit(estimator: Any, name: str, job: Job) -> FlowModel:
         else:
             fitted, sides = _fitted(estimator, feed, job, rows, by_class=False)
             reading = ClassReading(sides == 1, rows.classes)
-            scorer = ForeignScorer.of(described(fitted, name, feed), reading, rows.frame)
+            scorer = ForeignScorer.of(as_foreign_model(fitted, name, feed), reading, rows.frame)
     except InputError:
         raise
     except Exception as error:  # each library has errors of its own

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
 from hedgerow.adapters.constraints import HardeningPlan
-from hedgerow.adapters.inputs import dummy_owner, has_names, native, positional
+from hedgerow.adapters.inputs import columns_by_position, dummy_owner, for_scikit_learn, has_names
 from hedgerow.adapters.libraries import parts_of, takes_text
 from hedgerow.adapters.pipelines import Lineage, Shape, dense, trace, transformed
 from hedgerow.core.arrays import Floats, Ints
@@ -30,7 +30,7 @@ def _as_frame(x: Any, plan: HardeningPlan) -> Any:
     if has_names(x):
         return x
     columns = np.asarray(x).T.tolist()
-    names = positional(len(columns), plan.features, "The hardened estimator")
+    names = columns_by_position(len(columns), plan.features, "The hardened estimator")
     return pl.DataFrame(dict(zip(names, columns, strict=True)), strict=False)
 
 
@@ -51,7 +51,7 @@ def _kinds(x: Any, plan: HardeningPlan) -> dict[str, Kind]:
 
 def _fitted_steps(estimator: Any, frame: pl.DataFrame, y: Ints) -> tuple[list[Any], list[Lineage]]:
     if steps := [clone(step) for step in parts_of(estimator).steps]:
-        steps = [step for _, step in make_pipeline(*steps).fit(native(frame), y).steps]
+        steps = [step for _, step in make_pipeline(*steps).fit(for_scikit_learn(frame), y).steps]
     try:
         return steps, trace(steps, [Lineage(name) for name in frame.columns])
     except UnsupportedModel as error:
@@ -118,5 +118,7 @@ class SafeInputs:
         if not self.kept:
             return direct
         held = (pl.lit(value, frame[name].dtype).alias(name) for name, value in self.held.items())
-        outputs = transformed(self.steps, native(frame.with_columns(held).select(self.stepped)))
+        outputs = transformed(
+            self.steps, for_scikit_learn(frame.with_columns(held).select(self.stepped))
+        )
         return np.hstack([dense(_safe_indexing(outputs, self.kept, axis=1)), direct])

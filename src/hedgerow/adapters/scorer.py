@@ -26,7 +26,7 @@ def cause_of(error: Exception) -> str:
     return " ".join(str(error).split())[:300].rstrip(".")
 
 
-def ask(name: str, function: Callable[[Any], Any], given: Any) -> Any:
+def run_users_code(name: str, function: Callable[[Any], Any], given: Any) -> Any:
     """Runs the user's code, whose failure is bad input."""
     try:
         return function(given)
@@ -53,7 +53,7 @@ def are_probabilities(outputs: Floats) -> bool:
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ForeignModel:
     """A fitted model from elsewhere. Its functions take typed flow columns."""
 
     name: str
@@ -66,11 +66,11 @@ class Foreign:
     alerts_on_tie: bool = False  # without `predict`, a tie otherwise goes to the first class
     # From some flows to its trees, for the second class. Raises ValueError with the reason.
     trees: Callable[[pl.DataFrame], TreeView] | None = None
-    in_float32: bool = False  # it adds up its trees so
+    in_float32: bool = False  # whether it adds up its trees in single precision
     notes: tuple[str, ...] = ()
 
     def _ask(self, function: Callable[[pl.DataFrame], Any], frame: pl.DataFrame) -> np.ndarray:
-        return np.asarray(ask(self.name, function, frame.select(self.columns)))
+        return np.asarray(run_users_code(self.name, function, frame.select(self.columns)))
 
     def probabilities(self, frame: pl.DataFrame) -> Floats:
         """(rows, classes)."""
@@ -80,7 +80,7 @@ class Foreign:
         is_table = found.ndim == 2 and len(found) == frame.height
         if not is_table or not are_probabilities(found) or np.isnan(found).any():
             gaps = [name for name in self.columns if frame[name].has_nulls()]
-            hint = f" It may not take the missing values in {listed(gaps)}." * bool(gaps)
+            hint = f" It may not take the missing values in {listed(gaps)}." if gaps else ""
             raise InputError(
                 f"The detector {self.name} must give one score from 0 to 1 for each row.{hint}"
             )
@@ -107,7 +107,7 @@ class Foreign:
 class ForeignScorer(Scorer):
     """Its trees give the margin where they could be read, and otherwise the model itself does."""
 
-    model: Foreign
+    model: ForeignModel
     reading: ClassReading
     view: TreeView | None = None
     notes: tuple[str, ...] = ()
@@ -115,7 +115,7 @@ class ForeignScorer(Scorer):
     error: float = 0.0
 
     @classmethod
-    def of(cls, model: Foreign, reading: ClassReading, flows: pl.DataFrame) -> Self:
+    def of(cls, model: ForeignModel, reading: ClassReading, flows: pl.DataFrame) -> Self:
         """With the model's trees, if they give its own scores on these flows; or else why not."""
         plain = cls(model, reading, notes=model.notes)
         if model.trees is None:
@@ -176,7 +176,9 @@ class ForeignScorer(Scorer):
 
     def assess(self, frame: pl.DataFrame) -> tuple[Floats, Floats | None]:
         if self.view:
-            margin = self.view.forest.margin(ask(self.model.name, self.view.encode, frame))
+            margin = self.view.forest.margin(
+                run_users_code(self.model.name, self.view.encode, frame)
+            )
             if self.own_cut is not None and not self.gives_logits:
                 margin = margin.round(12).clip(0, 1)  # so that 8 votes in 10 are 0.8
             return self._settled(frame, margin), None

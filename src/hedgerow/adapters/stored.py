@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from hedgerow.adapters.candidate import Candidate
-from hedgerow.adapters.inputs import locate, offered
+from hedgerow.adapters.inputs import locate, readable_columns
 from hedgerow.adapters.scorer import ForeignClasses
 from hedgerow.core.arrays import Floats
 from hedgerow.detectors.job import Job
@@ -26,7 +26,7 @@ from hedgerow.sharing.coder import Coder, Preceded
 
 def _sources(schema: InputSchema, flows: Flows, name: str) -> dict[str, list[str]]:
     """For each of the model's columns, the table's: itself, an alias, or what it derives from."""
-    table, profile = list(offered(flows)), schema.profile
+    table, profile = list(readable_columns(flows)), schema.profile
     by_alias = {ours: theirs for theirs, ours in aliased(table, profile).items()}
 
     def found(column: str) -> list[str]:
@@ -57,12 +57,12 @@ class _OnOtherColumns(Scorer):
     def gives_logits(self) -> bool:
         return self.inner.gives_logits
 
-    def _own(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return _read(self.schema, frame)
-
     @property
     def class_count(self) -> int | None:
         return self.inner.class_count
+
+    def _own(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return _read(self.schema, frame)
 
     def margin(self, frame: pl.DataFrame) -> Floats:
         return self.inner.margin(self._own(frame))
@@ -104,7 +104,7 @@ def from_model(model: Model, name: str, flows: Flows) -> Candidate:
         return Candidate(name, about, lambda _job: model, already_fitted=True, sequential=True)
     schema, sources = model.schema, _sources(model.schema, flows, name)
     needs = {
-        source: schema.columns[column] if len(found) == 1 else offered(flows)[source]
+        source: schema.columns[column] if len(found) == 1 else readable_columns(flows)[source]
         for column, found in sources.items()
         for source in found
     }

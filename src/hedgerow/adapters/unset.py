@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.adapters.pipelines import Lineage, Shape
-from hedgerow.adapters.scorer import Foreign
+from hedgerow.adapters.scorer import ForeignModel
 from hedgerow.adapters.views import view_through
 from hedgerow.core.arrays import Floats
 from hedgerow.core.errors import InputError, listed
@@ -45,7 +45,8 @@ class UnsetRule:
             guesses = read.select(_is_unset(name, one).alias(one) for one in zeroed)
             errors = {one.name: (one != given[name].is_null()).sum() for one in guesses}
             anchors[name] = min(errors, key=errors.__getitem__)
-            inexact += [name] * bool(errors[anchors[name]])
+            if errors[anchors[name]]:
+                inexact.append(name)
         return cls(anchors, tuple(inexact))
 
     def _restored(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -68,7 +69,7 @@ class UnsetRule:
 
         return replace(view, forest=with_missing_at(raw.forest, _GAP, places), encode=encode)
 
-    def applied(self, model: Foreign, flows: pl.DataFrame) -> Foreign:
+    def applied(self, model: ForeignModel, flows: pl.DataFrame) -> ForeignModel:
         """The model on flows with their gaps, unless it refuses gaps or treats them as 0."""
         if not self.anchors:
             return model
@@ -87,7 +88,7 @@ class UnsetRule:
             outputs=on_gaps(model.outputs),
             predict=model.predict and on_gaps(model.predict),
             trees=trees and (lambda rows: self._view(trees(rows), rows)),
-            notes=(*model.notes, *[note] * bool(self.inexact)),
+            notes=(*model.notes, note) if self.inexact else model.notes,
         )
         try:
             with_gaps = changed.probabilities(flows)

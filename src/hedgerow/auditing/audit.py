@@ -8,9 +8,9 @@ import polars as pl
 
 from hedgerow.auditing.checkpoints import Checkpoints
 from hedgerow.auditing.comparison import compare
+from hedgerow.auditing.detector_results import FEWEST_FLOWS
 from hedgerow.auditing.environment import machine, versions
 from hedgerow.auditing.facts import DataFacts, PolicyFacts, SplitFacts
-from hedgerow.auditing.figures import FEWEST_FLOWS
 from hedgerow.auditing.plan import AuditPlan, Request, labelled, prepare
 from hedgerow.auditing.requirements import Requirement
 from hedgerow.auditing.results import AuditSettings, Comparison, DetectorFacts, Results, Run

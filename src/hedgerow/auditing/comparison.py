@@ -24,7 +24,7 @@ MEASURES = {
 Tables = Mapping[str, pl.DataFrame]
 
 
-def worse_by_chance(worse: int, better: int) -> float:
+def _worse_by_chance(worse: int, better: int) -> float:
     """The chance of this many flows getting worse, if getting better were as likely."""
     from scipy.stats import binom
 
@@ -35,8 +35,8 @@ def _compared(name: str, measure: str, own: Bools, other: Bools, rows: Ints) -> 
     """`own` and `other` say which flows each of the two gets wrong."""
     worse, better = int(rows[own & ~other].sum()), int(rows[other & ~own].sum())
     baseline = float(np.average(other, weights=rows))
-    least = np.clip(baseline, *_CHANGE_IN_ROWS) * rows.sum() * measure.endswith("_rows")
-    p_value = worse_by_chance(worse, better)
+    least = np.clip(baseline, *_CHANGE_IN_ROWS) * rows.sum() if measure.endswith("_rows") else 0
+    p_value = _worse_by_chance(worse, better)
     return Comparison(
         detector=name,
         measure=measure,

@@ -159,12 +159,12 @@ class MutableFacts(StrictModel):
     up_only: bool
 
 
-class NoiseLevel(StrictModel):
+class Level(StrictModel):
     level: float
     meaning: str
 
 
-class Budget(NoiseLevel):
+class Budget(Level):
     name: str
 
 
@@ -179,11 +179,16 @@ class PolicyFacts(Details):
     protected: int
     assumed_fixed: list[str] | None = None  # release 0.1.0 has only their number
     budgets: list[Budget]
-    noise: list[NoiseLevel]
+    noise: list[Level]
 
     @property
     def provable(self) -> bool:
         return self.name != SPLIT
+
+    @property
+    def at_largest_budget(self) -> tuple[str, float]:
+        """The policy and the level under which to look up a metric."""
+        return self.name, self.budgets[-1].level
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -207,7 +212,7 @@ class PolicyFacts(Details):
                 for level in (0.0, *policy.budgets)
             ],
             noise=[
-                NoiseLevel(level=level, meaning=noise_in_units(policy, level))
+                Level(level=level, meaning=noise_in_units(policy, level))
                 for level in SIGMAS
                 if has_noise(policy)
             ],

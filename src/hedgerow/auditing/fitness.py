@@ -3,8 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from hedgerow.auditing.comparison import MEASURES
-from hedgerow.auditing.figures import FEWEST_FLOWS, DetectorFigures, complement, where
-from hedgerow.auditing.gateway_verdict import GatewayFigures
+from hedgerow.auditing.detector_results import (
+    FEWEST_FLOWS,
+    DetectorResults,
+    complement,
+    name_of_test,
+)
+from hedgerow.auditing.gateway_verdict import GatewayResults
 from hedgerow.auditing.results import Estimate, Failure, Fitness, Results
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.core.quantities import percent, rate
@@ -22,13 +27,13 @@ def _poor_figures(found: Fitness, limit: float) -> Iterator[Failure]:
     if (alarms := found.false_alarms) and alarms.value > limit:
         yield Failure(
             check="false alarms",
-            finding=f"flags {rate(alarms.value)} of benign traffic on {where(alarms)}, "
+            finding=f"flags {rate(alarms.value)} of benign traffic on {name_of_test(alarms)}, "
             f"where the limit is {percent(limit)}",
         )
     if (caught := found.caught) and caught.value < LEAST_CAUGHT:
         yield Failure(
             check="caught",
-            finding=f"misses {percent(1 - caught.value)} of attacks on {where(caught)}",
+            finding=f"misses {percent(1 - caught.value)} of attacks on {name_of_test(caught)}",
         )
     elif (still := found.still_caught) and still.value < LEAST_CAUGHT:
         left = f"only {percent(still.value)} of" if still.value else "none of the"
@@ -37,8 +42,8 @@ def _poor_figures(found: Fitness, limit: float) -> Iterator[Failure]:
         )
 
 
-def _missing_evidence(figures: DetectorFigures) -> Iterator[Failure]:
-    results, clean = figures.results, figures.details(CleanDetails)
+def _missing_evidence(detector: DetectorResults) -> Iterator[Failure]:
+    results, clean = detector.results, detector.details(CleanDetails)
     by_class = list(zip(results.data.classes, clean.classes.flows if clean else (), strict=False))
     for is_attack, label in ((False, "benign"), (True, "attack")):
         if (flows := sum(n for one, n in by_class if one.attack == is_attack)) < FEWEST_FLOWS:
@@ -46,22 +51,22 @@ def _missing_evidence(figures: DetectorFigures) -> Iterator[Failure]:
                 check="too few flows", finding=f"was tested on only {flows} {label} flows"
             )
             return
-    is_trained_here = not (figures.facts.already_fitted or figures.facts.sequential)
+    is_trained_here = not (detector.facts.already_fitted or detector.facts.sequential)
     is_random = results.settings.split == "random"
-    if is_trained_here and is_random and "later" not in figures.on_each_test("fpr"):
+    if is_trained_here and is_random and "later" not in detector.on_each_test("fpr"):
         yield Failure(check="other traffic", finding="was not tested on later or separate traffic")
 
 
-def _failed_gates(figures: DetectorFigures) -> Iterator[Failure]:
-    for one in figures.results.comparisons:
-        if one.detector == figures.name and one.regressed:
+def _failed_gates(detector: DetectorResults) -> Iterator[Failure]:
+    for one in detector.results.comparisons:
+        if one.detector == detector.name and one.regressed:
             yield Failure(
                 check="regression",
                 finding=f"has more {MEASURES[one.measure]} than the baseline "
                 f"({rate(one.value)} against {rate(one.baseline)})",
             )
-    for rule in figures.results.requirements:
-        if rule.detector == figures.name and not rule.passed:
+    for rule in detector.results.requirements:
+        if rule.detector == detector.name and not rule.passed:
             yield Failure(check="rule", finding=f"fails your rule {rule.rule}")
 
 
@@ -69,31 +74,31 @@ def _lowest(*estimates: Estimate | None) -> Estimate | None:
     return min(filter(None, estimates), key=lambda one: one.value, default=None)
 
 
-def _proved(figures: DetectorFigures, caught: Estimate | None) -> Estimate | None:
+def _proved(detector: DetectorResults, caught: Estimate | None) -> Estimate | None:
     """Unknown where a harder test lost more than the proof did, but did not say which alerts."""
-    if not (found := figures.caught_under_evasion("recall_proved")):
+    if not (found := detector.caught_under_evasion("recall_proved")):
         return None
-    if figures.under_evasion("asr_upper", highest=True)[1] == 0:
+    if detector.under_evasion("asr_upper", highest=True)[1] == 0:
         return _lowest(found, caught)
-    lowest = _lowest(found, *figures.on_each_test("recall_proved").values())
+    lowest = _lowest(found, *detector.on_each_test("recall_proved").values())
     return lowest if _lowest(lowest, caught) is lowest else None
 
 
-def fitness_of(figures: DetectorFigures) -> Fitness:
-    missed, still = figures.worst_rate("fnr"), figures.caught_under_evasion("recall")
+def fitness_of(detector: DetectorResults) -> Fitness:
+    missed, still = detector.worst_rate("fnr"), detector.caught_under_evasion("recall")
     caught = complement(missed) if missed else None
     found = Fitness(
         failures=[],
-        false_alarms=figures.worst_rate("fpr"),
+        false_alarms=detector.worst_rate("fpr"),
         caught=caught,
         # Evasion is tried on the test flows only. It cannot leave more than a harder test does.
         still_caught=_lowest(still, caught) if still else None,
-        proved=_proved(figures, caught),
+        proved=_proved(detector, caught),
     )
-    poor = _poor_figures(found, false_alarm_limit(figures.results))
-    gateway = GatewayFigures.of(figures)  # its attacks are planted, so it needs none labelled
-    others = gateway.failures() if gateway else _missing_evidence(figures)
-    failures = [*_failed_gates(figures), *poor, *others]
+    poor = _poor_figures(found, false_alarm_limit(detector.results))
+    gateway = GatewayResults.of(detector)  # its attacks are planted, so it needs none labelled
+    others = gateway.failures() if gateway else _missing_evidence(detector)
+    failures = [*_failed_gates(detector), *poor, *others]
     return found.model_copy(update={"failures": failures})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from hedgerow.auditing.figures import DetectorFigures
+from hedgerow.auditing.detector_results import DetectorResults
 from hedgerow.auditing.results import Failure
 from hedgerow.auditing.stages.gateway import GatewayDetails
 from hedgerow.core.quantities import number, percent, roughly
@@ -13,16 +13,16 @@ LEAST_FOUND = 0.5
 FEWEST_DEVICE_DAYS = 10  # with fewer, a single incident would break the limit
 
 
-class GatewayFigures(NamedTuple):
+class GatewayResults(NamedTuple):
     false_incidents: int
     device_days: float
     found: float  # the share of planted attacks, at their usual intensity
 
     @classmethod
-    def of(cls, figures: DetectorFigures) -> Self | None:
-        if not (details := figures.details(GatewayDetails)):
+    def of(cls, detector: DetectorResults) -> Self | None:
+        if not (details := detector.details(GatewayDetails)):
             return None
-        found = figures.lookup.mean(figures.name, "gateway", "scenes_found") or 0.0
+        found = detector.mean("gateway", "scenes_found") or 0.0
         return cls(sum(details.false_incidents.values()), details.device_days, found)
 
     def failures(self) -> Iterator[Failure]:

@@ -7,7 +7,8 @@ from hedgerow.adapters.candidate import Candidate
 from hedgerow.adapters.choosing import candidates_for
 from hedgerow.auditing.history_split import HistorySplit, assumed_benign, split_history
 from hedgerow.auditing.stages.contract import QUICK_EFFORT, Effort
-from hedgerow.auditing.timeline import ATTACK_RATE, LaterFlows, Traffic, require_traffic
+from hedgerow.auditing.timeline import LaterFlows, Traffic, require_traffic
+from hedgerow.core.defaults import ATTACK_RATE, SEED
 from hedgerow.core.errors import InputError, listed
 from hedgerow.core.options import option
 from hedgerow.detectors.registry import DETECTORS, NEURAL_HINT
@@ -23,7 +24,7 @@ from hedgerow.flows.values import Kind
 from hedgerow.model.schema import InputSchema
 from hedgerow.threat.binding import PolicyName, choose_policies
 
-SEEDS = (42, 2027, 314159)
+SEEDS = (SEED, 2027, 314159)
 BASELINE = "baseline"
 
 
@@ -66,7 +67,7 @@ class AuditPlan:
     local_net: Sequence[str]
     history: HistorySplit | None  # if a sequential detector is audited
     tests_every_row: bool  # nothing is to be fitted, and no test rows were named
-    later: LaterFlows | None  # unless the test rows were named
+    later: LaterFlows | None  # unless the test rows were named, or every detector is sequential
     traffic: Traffic
     baseline: str | None  # the detector that the others are compared with
 
@@ -187,14 +188,15 @@ def prepare(flows: Flows, request: Request) -> Preparation:
     census = take_census(flows, carry=timed | carry, apart_by=split_by or split_time)
     only_for_order = timed.keys() - carry.keys() - flows.features.keys()
     test_census = None if test is None else take_census(test, features=flows.features, carry=carry)
-    notes += census.notes() + [
-        f"Test table: {n}" for n in (test_census.notes() if test_census else [])
-    ]
+    notes += census.notes()
+    if test_census:
+        notes += [f"Test table: {note}" for note in test_census.notes()]
     if split_by in flows.features or split_time in flows.features:
         notes.append(f"{listed([split_by or split_time])} splits the rows and is also a feature.")
 
     leaks = find_leaks(census, flows.features)
     has_named_test = bool(test is not None or split_by or split_time)
+    tests_later = not has_named_test and not all(one.sequential for one in candidates)
     fits_nothing = all(one.already_fitted for one in candidates)
     tests_every_row = fits_nothing and not has_named_test and request.settings.max_fpr is None
     seeds = [int(seed) for seed in dict.fromkeys(request.seeds)]
@@ -221,7 +223,7 @@ def prepare(flows: Flows, request: Request) -> Preparation:
         local_net=request.local_net,
         history=history,
         tests_every_row=tests_every_row,
-        later=None if has_named_test else LaterFlows.of(census.rows, time),
+        later=LaterFlows.of(census.rows, time) if tests_later else None,
         traffic=Traffic.of(census, time, request.attack_rate, request.flows_per_day),
         baseline=baseline,
     )

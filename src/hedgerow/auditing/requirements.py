@@ -38,8 +38,9 @@ def _number(text: str) -> float:
 def _require_among(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         near = difflib.get_close_matches(name, known, 3)
-        hint = f"perhaps {listed(near)}" if near else f"choose from {listed(list(known), 12)}"
-        raise ValueError(f"there is no {kind} {listed([name])} here" + f"; {hint}" * bool(known))
+        hint = f"perhaps {listed(near)}" if near else f"choose from {listed(known, 12)}"
+        problem = f"there is no {kind} {listed([name])} here"
+        raise ValueError(f"{problem}; {hint}" if known else problem)
 
 
 @dataclass(frozen=True)
@@ -61,23 +62,25 @@ class _Measure:
             known = [name for stage in STAGES.values() for name in stage.metrics or ()]
             _require_among("metric", self.metric, dict.fromkeys(known))
 
+    def _stages(self) -> list[str]:
+        """Those that list its metric."""
+        return [name for name, one in STAGES.items() if self.metric in (one.metrics or ())]
+
     def _levels(self, policies: Sequence[PolicyFacts]) -> list[float]:
         """Those at which its metric is measured."""
-        noise, evasion, operating = (
-            self.metric in (STAGES[name].metrics or ())
-            for name in ("noise", "evasion", "operating")
-        )
+        stages = self._stages()
         if self.policy is None:
-            return list(FALSE_ALARM_RATES * operating)
+            return list(FALSE_ALARM_RATES) if "operating" in stages else []
         _require_among("policy", self.policy, [one.name for one in policies])
         policy = next(one for one in policies if one.name == self.policy)
-        return [one.level for one in (*policy.noise * noise, *policy.budgets * evasion)]
+        noise = policy.noise if "noise" in stages else []
+        budgets = policy.budgets if "evasion" in stages else []
+        return [one.level for one in (*noise, *budgets)]
 
     def require_in(self, detectors: Collection[str], policies: Sequence[PolicyFacts]) -> None:
         if self.detector:
             _require_among("detector", self.detector, detectors)
-        is_custom = not any(self.metric in (one.metrics or ()) for one in STAGES.values())
-        if is_custom or (self.policy is None and self.level is None):
+        if not self._stages() or (self.policy is None and self.level is None):
             return
         if not (levels := self._levels(policies)):
             where = f"under {self.policy}" if self.policy else "at a level without a policy"
@@ -108,8 +111,8 @@ class _Measure:
         return {}
 
     def by_seed(self, runs: Sequence[Run], detector: str) -> list[_Values]:
-        stages = [one for one in STAGES.values() if self.metric in (one.metrics or ())]
-        is_measured_once = bool(stages) and all(one.first_seed_only for one in stages)
+        stages = self._stages()
+        is_measured_once = bool(stages) and all(STAGES[name].first_seed_only for name in stages)
         own = [run for run in runs if run.detector == (self.detector or detector)]
         return [self._in_run(run) for run in (own[:1] if is_measured_once else own)]
 

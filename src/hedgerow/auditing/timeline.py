@@ -17,7 +17,6 @@ from hedgerow.flows.rows import Rows
 from hedgerow.flows.times import as_seconds
 from hedgerow.readers.conn import epoch_seconds
 
-ATTACK_RATE = 0.001
 ASSUMED_FLOWS_PER_DAY = 100_000
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from hedgerow.auditing.advice import is_held_back, next_step
-from hedgerow.auditing.figures import DetectorFigures, where
+from hedgerow.auditing.detector_results import DetectorResults, name_of_test
 from hedgerow.auditing.fitness import best_of, fitness_of
-from hedgerow.auditing.gateway_verdict import GatewayFigures
+from hedgerow.auditing.gateway_verdict import GatewayResults
 from hedgerow.auditing.results import Decision, Fitness, Results, Verdict
 from hedgerow.auditing.stages.other_traffic import UnseenDetails
 from hedgerow.auditing.summary import Lookup
@@ -17,27 +17,27 @@ from hedgerow.flows.policies import SENDER
 _FAILURES_TOLD = 3
 
 
-def _verdict(figures: DetectorFigures, fitness: Fitness) -> Verdict:
-    main, fpr = main_weakness(figures, fitness), figures.clean("fpr")
-    policy, asr = figures.under_evasion("asr", highest=True)
+def _verdict(detector: DetectorResults, fitness: Fitness) -> Verdict:
+    main, fpr = main_weakness(detector, fitness), detector.clean("fpr")
+    policy, asr = detector.under_evasion("asr", highest=True)
     return Verdict(
-        detector=figures.name,
+        detector=detector.name,
         false_alarms_per_10000=None if fpr is None else 1e4 * fpr,
-        missed=figures.clean("fnr"),
+        missed=detector.clean("fnr"),
         evaded=asr,
         evaded_under=policy if asr else None,
-        evaded_at_most=figures.under_evasion("asr_upper", highest=True)[1],
-        still_caught=figures.under_evasion("recall", highest=False)[1],
-        still_caught_proved=figures.under_evasion("recall_proved", highest=False)[1],
-        f1=figures.clean("f1"),
-        mcc=figures.clean("mcc"),
+        evaded_at_most=detector.under_evasion("asr_upper", highest=True)[1],
+        still_caught=detector.under_evasion("recall", highest=False)[1],
+        still_caught_proved=detector.under_evasion("recall_proved", highest=False)[1],
+        f1=detector.clean("f1"),
+        mcc=detector.clean("mcc"),
         weakness=main.finding,
         action=main.action,
         fitness=fitness,
     )
 
 
-def _nothing_learnable(contenders: list[DetectorFigures]) -> str | None:
+def _nothing_learnable(contenders: list[DetectorResults]) -> str | None:
     """Poor figures say so only of detectors that were trained and tested on this one table."""
     results = contenders[0].results
     trained = [one for one in contenders if not (one.facts.already_fitted or one.facts.sequential)]
@@ -56,8 +56,8 @@ def _nothing_learnable(contenders: list[DetectorFigures]) -> str | None:
     )
 
 
-def _reasons_to_ship(figures: DetectorFigures, fitness: Fitness) -> Iterator[str]:
-    if gateway := GatewayFigures.of(figures):
+def _reasons_to_ship(detector: DetectorResults, fitness: Fitness) -> Iterator[str]:
+    if gateway := GatewayResults.of(detector):
         yield gateway.reason_to_ship()
     if fitness.caught and fitness.false_alarms:
         yield (
@@ -71,12 +71,12 @@ def _reasons_to_ship(figures: DetectorFigures, fitness: Fitness) -> Iterator[str
             if proved
             else "but that is not proved, so a better attack may exist"
         )
-        names = [one.name for one in figures.policies]
+        names = [one.name for one in detector.policies]
         how = "" if SENDER in names else f" by the {' or '.join(names)} policy alone"
         yield f"Against a sender who evades{how}, it still catches {percent(still.value)}, {floor}."
     elif not gateway:
         yield "Evasion was not assessed."
-    if unseen := figures.details(UnseenDetails):
+    if unseen := detector.details(UnseenDetails):
         worst = min(unseen.classes, key=lambda one: one.caught_unseen)
         yield (
             f"Of a kind of attack that it was not trained on, it may catch as little as "
@@ -89,12 +89,12 @@ def _reasons_not_to(subject: str, fitness: Fitness) -> list[str]:
     return [f"{subject} {findings[0]}.", *(f"It also {finding}." for finding in findings[1:])]
 
 
-def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
-    if gateway := GatewayFigures.of(figures):
+def _daily_cost(detector: DetectorResults, fitness: Fitness) -> str | None:
+    if gateway := GatewayResults.of(detector):
         return gateway.daily_cost()
-    traffic, worst = figures.results.settings.traffic, fitness.false_alarms
-    alerts = figures.estimate("clean", "alerts_per_day", "rows")
-    precision = figures.estimate("clean", "precision_at_attack_rate", "rows")
+    traffic, worst = detector.results.settings.traffic, fitness.false_alarms
+    alerts = detector.estimate("clean", "alerts_per_day", "rows")
+    precision = detector.estimate("clean", "precision_at_attack_rate", "rows")
     if not (traffic and worst and alerts and precision):
         return None
     volume = {
@@ -110,15 +110,15 @@ def _daily_cost(figures: DetectorFigures, fitness: Fitness) -> str | None:
     )
     if (most := traffic.false_alerts(worst.value)) <= alerts.value:
         return cost
-    return f"{cost} At its rate on {where(worst)}, expect {roughly(most)} false ones."
+    return f"{cost} At its rate on {name_of_test(worst)}, expect {roughly(most)} false ones."
 
 
-def _decide(contenders: list[DetectorFigures], fitness: dict[str, Fitness]) -> Decision:
+def _decide(contenders: list[DetectorResults], fitness: dict[str, Fitness]) -> Decision:
     name = best_of({one.name: fitness[one.name] for one in contenders})
-    figures, own = next(one for one in contenders if one.name == name), fitness[name]
-    step, cost = next_step(figures, own), _daily_cost(figures, own)
+    detector, own = next(one for one in contenders if one.name == name), fitness[name]
+    step, cost = next_step(detector, own), _daily_cost(detector, own)
     if not own.failures:
-        title, reasons = f"Ship {name}", list(_reasons_to_ship(figures, own))
+        title, reasons = f"Ship {name}", list(_reasons_to_ship(detector, own))
     elif len(contenders) == 1:
         title, reasons = f"Do not ship {name}", _reasons_not_to("It", own)
     else:
@@ -131,7 +131,7 @@ def _decide(contenders: list[DetectorFigures], fitness: dict[str, Fitness]) -> D
 
 def with_verdicts(results: Results) -> Results:
     lookup = Lookup(results.summary)
-    every = [DetectorFigures(one, results, lookup) for one in results.detectors]
+    every = [DetectorResults(one, results, lookup) for one in results.detectors]
     fitness = {one.name: fitness_of(one) for one in every}
     contenders = [one for one in every if one.name != results.settings.baseline]
     # A sequential detector is tested on other rows, so it is not ranked against the rest.

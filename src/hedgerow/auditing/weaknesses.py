@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hedgerow.auditing import advice
-from hedgerow.auditing.figures import DetectorFigures, where
+from hedgerow.auditing.detector_results import DetectorResults, name_of_test
 from hedgerow.auditing.results import Fitness
 from hedgerow.auditing.stages.evasion import EvasionDetails
 from hedgerow.auditing.stages.hosts import HostDetails
@@ -14,6 +14,7 @@ from hedgerow.threat.wording import ACTION_NAMES
 
 GUESSING_BELOW = 0.2  # MCC
 _NEGLIGIBLE = 0.02
+_GUESSING, _NOTHING_TO_LEARN_FROM = 10, 11  # severities above any that is measured
 _COSTLY_PROOF = 0.1  # MCC given up against the same detector without a proof
 
 
@@ -24,17 +25,15 @@ class Weakness(NamedTuple):
 
 
 class _DetectorReview:
-    def __init__(self, figures: DetectorFigures, fitness: Fitness) -> None:
-        self.figures, self.fitness, self.clean = figures, fitness, figures.clean
-        self.name, self.twin, self.runs = figures.name, figures.facts.unproved_twin, figures.runs
-        self.results, self.lookup = figures.results, figures.lookup
+    def __init__(self, detector: DetectorResults, fitness: Fitness) -> None:
+        self.detector, self.fitness, self.clean = detector, fitness, detector.clean
 
     def _evasion(self) -> Iterator[Weakness]:
-        policy, asr = self.figures.under_evasion("asr", highest=True)
+        policy, asr = self.detector.under_evasion("asr", highest=True)
         if policy and asr:
             evasions = [
                 found.policies[policy]
-                for run in self.runs
+                for run in self.detector.runs
                 if (found := run.details(EvasionDetails)) and policy in found.policies
             ]
             changes = [example.change for one in evasions for example in one.examples]
@@ -49,13 +48,13 @@ class _DetectorReview:
                 asr,
                 f"Under the {policy} policy, {percent(asr)} of the attacks that it detects can "
                 f"evade it.{example}",
-                advice.against_evasion(self.figures),
+                advice.against_evasion(self.detector),
             )
 
     def _splitting(self) -> Iterator[Weakness]:
-        for policy in (one for one in self.results.policies if not one.provable):
+        for policy in (one for one in self.detector.results.policies if not one.provable):
             most = policy.budgets[-1]
-            if asr := self.lookup.mean(self.name, "evasion", "asr", policy.name, most.level):
+            if asr := self.detector.mean("evasion", "asr", policy.name, most.level):
                 yield Weakness(
                     asr / 2,  # not every attack still works in pieces
                     f"Cutting a flow into up to {most.name} gets {percent(asr)} of the attacks "
@@ -64,9 +63,9 @@ class _DetectorReview:
                 )
 
     def _noise(self) -> Iterator[Weakness]:
-        for policy in (one for one in self.results.policies if one.noise):
+        for policy in (one for one in self.detector.results.policies if one.noise):
             before, after = (
-                self.lookup.mean(self.name, "noise", "fpr", policy.name, policy.noise[index].level)
+                self.detector.mean("noise", "fpr", policy.name, policy.noise[index].level)
                 for index in (0, -1)
             )
             if before is not None and after is not None and after > 1.5 * before:
@@ -79,13 +78,11 @@ class _DetectorReview:
                 )
 
     def _hosts(self) -> Iterator[Weakness]:
-        named = next(
-            (found.columns for run in self.runs if (found := run.details(HostDetails))), []
-        )
+        each_seed = (run.details(HostDetails) for run in self.detector.runs)
+        named = next((found.columns for found in each_seed if found), [])
         for rate, words in (("fpr", "false alarms"), ("fnr", "misses")):
             own, other = (
-                self.lookup.mean(self.name, "hosts", f"{rate}_{whose}_hosts")
-                for whose in ("own", "other")
+                self.detector.mean("hosts", f"{rate}_{whose}_hosts") for whose in ("own", "other")
             )
             if own is not None and other is not None:
                 yield Weakness(
@@ -97,7 +94,7 @@ class _DetectorReview:
 
     def _leakage(self) -> Iterator[Weakness]:
         leak, floor = (
-            self.lookup.mean(self.name, "privacy", metric)
+            self.detector.mean("privacy", metric)
             for metric in ("reconstruction_r2", "reconstruction_r2_floor")
         )
         if leak is not None and floor is not None:
@@ -110,33 +107,36 @@ class _DetectorReview:
 
     def weaknesses(self) -> Iterator[Weakness]:
         mcc, fnr = (self.clean(metric) or 0.0 for metric in ("mcc", "fnr"))
-        unproved = self.lookup.mean(self.twin, "clean", "mcc") if self.twin else None
+        twin = self.detector.facts.unproved_twin
+        unproved = self.detector.lookup.mean(twin, "clean", "mcc") if twin else None
         if unproved and unproved - mcc > _COSTLY_PROOF:
             yield Weakness(
-                11,
+                _NOTHING_TO_LEARN_FROM,
                 f"Its policies leave it too little to learn from: MCC {mcc:.2f}, against "
-                f"{self.twin}'s {unproved:.2f}.",
+                f"{twin}'s {unproved:.2f}.",
                 "Declare any column of unknown meaning, and collect what a sender cannot undo: "
                 "the service, and the payload of the answer.",
             )
-        is_guessing = mcc < GUESSING_BELOW and not advice.is_held_back(self.figures)
+        is_guessing = mcc < GUESSING_BELOW and not advice.is_held_back(self.detector)
         if is_guessing and self.clean("fnr") is not None:
             yield Weakness(
-                10, f"It is little better than guessing (MCC {mcc:.2f}).", "Do not deploy it."
+                _GUESSING,
+                f"It is little better than guessing (MCC {mcc:.2f}).",
+                "Do not deploy it.",
             )
         if alarms := self.fitness.false_alarms:
             yield Weakness(
                 4 * alarms.value,
                 f"It raises {number(round(1e4 * alarms.value))} false alarms for every 10,000 "
-                f"benign flows, on {where(alarms)}.",
-                advice.against_false_alarms(self.figures, self.fitness),
+                f"benign flows, on {name_of_test(alarms)}.",
+                advice.against_false_alarms(self.detector, self.fitness),
             )
-        for missed in self.figures.on_each_test("fnr").values():
+        for missed in self.detector.on_each_test("fnr").values():
             if missed.test != "rows":
                 yield Weakness(
                     2 * missed.value,
-                    f"It misses {percent(missed.value)} of attacks, on {where(missed)}.",
-                    advice.against_misses(self.figures),
+                    f"It misses {percent(missed.value)} of attacks, on {name_of_test(missed)}.",
+                    advice.against_misses(self.detector),
                 )
         if (rows := self.clean("fnr_rows") or 0.0) > 2 * fnr:
             yield Weakness(
@@ -145,7 +145,7 @@ class _DetectorReview:
                 "flows get past it.",
                 "Pair it with a detector that catches those flows, as layered does.",
             )
-        if (without := self.lookup.mean(self.name, "shortcut", "mcc")) is not None:
+        if (without := self.detector.mean("shortcut", "mcc")) is not None:
             yield Weakness(
                 mcc - without,
                 "It leans on columns that nearly give the label: without them MCC falls from "
@@ -159,8 +159,8 @@ class _DetectorReview:
         yield from self._noise()
 
 
-def main_weakness(figures: DetectorFigures, fitness: Fitness) -> Weakness:
-    main = max(_DetectorReview(figures, fitness).weaknesses())
+def main_weakness(detector: DetectorResults, fitness: Fitness) -> Weakness:
+    main = max(_DetectorReview(detector, fitness).weaknesses())
     if main.severity >= _NEGLIGIBLE:
         return main
     return Weakness(

@@ -22,14 +22,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit.demo, inspect.inspect, audit.audit, train.train, score.score, flows.flows):
-    app.command()(command)
-app.command()(audit.export)
-app.command()(encode.encode)
-app.command()(encode.trace)
-app.command()(encode.count)
-app.command()(watch.watch)
-for command in (operate.serve, operate.devices, operate.incidents, operate.allow):
+for command in (
+    *(audit.demo, inspect.inspect, audit.audit, train.train, score.score, flows.flows),
+    *(audit.export, encode.encode, encode.trace, encode.count),
+    *(watch.watch, operate.serve, operate.devices, operate.incidents, operate.allow),
+):
     app.command()(command)
 
 

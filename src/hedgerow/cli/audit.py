@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from hedgerow.cli import operate, options
 from hedgerow.cli.terminal import print_table, say
+from hedgerow.core.defaults import ATTACK_RATE
 from hedgerow.core.errors import InputError
 from hedgerow.core.quantities import rate
 
@@ -40,6 +41,7 @@ def _print_gates(report: "Report") -> None:
 
 def _summarise(report: "Report", out: Path) -> None:
     from hedgerow.auditing.facts import deciding_policies
+    from hedgerow.report.report import PAGE
     from hedgerow.report.tables.stress import assumed_fixed
 
     results = report.typed_results
@@ -58,7 +60,7 @@ def _summarise(report: "Report", out: Path) -> None:
         if decision.daily_cost:
             say(decision.daily_cost)
         say(f"Next step: {decision.next_step}")
-    say(f"Report: {out / 'report.html'}")
+    say(f"Report: {out / PAGE}")
 
 
 def _model(spec: str) -> str | Path:
@@ -104,7 +106,7 @@ def audit(
     ] = None,
     attack_rate: Annotated[
         float, Option(metavar="X", help="The share of real flows that are attacks.")
-    ] = 0.001,
+    ] = ATTACK_RATE,
     flows_per_day: Annotated[
         float | None,
         Option(metavar="N", help="For daily alerts. Default: from the table's times, or 100,000."),

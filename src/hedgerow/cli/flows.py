@@ -1,9 +1,8 @@
 """hedgerow flows"""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from hedgerow.cli import options
 from hedgerow.core.progress import log
@@ -15,10 +14,7 @@ def flows(
         list[str], Argument(metavar="CAPTURE...", help="Captures, logs or flow exports.")
     ],
     reading: options.Reading,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="CSV, TSV, JSON lines or Parquet. Default: CSV on stdout."),
-    ] = None,
+    out: options.TableOut = None,
 ) -> None:
     """Turn packets, a log or a flow export into a table of the portable columns."""
     from hedgerow.flows.portable import portable_tables

@@ -19,6 +19,10 @@ FlowPaths = Annotated[
     list[str], Argument(metavar="FLOWS...", help="Files, globs or folders; - is standard input.")
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+TableOut = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="CSV, TSV, JSON lines or Parquet. Default: CSV on stdout."),
+]
 StatePath = Annotated[Path, Argument(metavar="STATE", help="The file of `watch --state`.")]
 Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="The page's; 0 is any free one.")]
 PAGE_PORT = 8470

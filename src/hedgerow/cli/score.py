@@ -1,6 +1,5 @@
 """hedgerow score"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -14,10 +13,7 @@ def score(
     model: options.ModelPath,
     flows: options.FlowPaths,
     reading: options.Reading,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="CSV, TSV, JSON lines or Parquet. Default: CSV on stdout."),
-    ] = None,
+    out: options.TableOut = None,
     explain: Annotated[bool, Option("--explain", help="Give the reasons for each alert.")] = False,
     scheduler: options.Scheduler = None,
 ) -> None:

@@ -11,7 +11,7 @@ def say(text: str = "") -> None:
 
 
 def print_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], numeric_from: int = 99
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numeric_from: int | None = None
 ) -> None:
     from rich import box
     from rich.console import Console
@@ -19,9 +19,8 @@ def print_table(
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
-        table.add_column(
-            heading, justify="right" if index >= numeric_from else "left", overflow="fold"
-        )
+        is_numeric = numeric_from is not None and index >= numeric_from
+        table.add_column(heading, justify="right" if is_numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 160

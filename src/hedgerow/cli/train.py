@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from hedgerow.cli import operate, options
+from hedgerow.core.defaults import SEED
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
 
@@ -29,7 +30,7 @@ def train(
         str | None, Option(metavar="NAME", help="Default: layered, or novelty without labels.")
     ] = None,
     policy: options.Policies = None,
-    seed: Annotated[int, Option(metavar="N")] = 42,
+    seed: Annotated[int, Option(metavar="N")] = SEED,
     max_fpr: options.MaxFpr = None,
     local_net: options.LocalNets = None,
     quick: Annotated[bool, Option("--quick", help="Smaller training budgets.")] = False,
@@ -45,21 +46,15 @@ def train(
     if out:
         Output(out, MODEL_FILE).require_own()  # before the work, and not after it
     if update:
-        if (
-            detector not in (None, "novelty")
-            or policy
-            or max_fpr is not None
-            or local_net
-            or changes
-            or tune
-        ):
+        has_settings = any((policy, max_fpr is not None, local_net, changes, tune))
+        if has_settings or detector not in (None, "novelty"):
             raise InputError("--update keeps the model's own detector and settings.")
         operate.update_model(update, reading.read(flows), state, out)
         return
-    if state or not out:
-        raise InputError(
-            "--state needs --update." if state else "Name the model's file with --out."
-        )
+    if state:
+        raise InputError("--state needs --update.")
+    if not out:
+        raise InputError("Name the model's file with --out.")
     model = api.train(
         reading.read(flows),
         detector=detector,

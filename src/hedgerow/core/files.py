@@ -1,14 +1,27 @@
-"""Writing a file so that a full disk or Ctrl-C leaves the earlier one whole."""
+"""Naming a file, and writing it so that a full disk or Ctrl-C leaves the earlier one whole."""
 
 import os
+import re
 import secrets
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import BinaryIO
 
 OWNER_ONLY = 0o600
+
+
+def free_file_name(text: str, is_taken: Callable[[str], bool], longest: int | None = None) -> str:
+    """The text with what a file name cannot hold replaced, and numbered if it is taken.
+
+    >>> free_file_name("my model", {"my-model"}.__contains__)
+    'my-model-2'
+    """
+    stem = re.sub(r"[^\w.-]+", "-", text)[:longest]
+    numbered = (f"{stem}-{number}" for number in count(2))
+    return next(name for name in chain([stem], numbered) if not is_taken(name))
 
 
 @contextmanager

@@ -53,14 +53,14 @@ _STYLE: dict[Any, object] = {
 }
 
 
-class Key(NamedTuple):
+class SeriesStyle(NamedTuple):
     colour: str
     marker: str
     glyph: str
 
 
-def key_of(index: int) -> Key:
-    return Key(_COLOURS[index % len(_COLOURS)], *_MARKERS[index % len(_MARKERS)])
+def style_of(index: int) -> SeriesStyle:
+    return SeriesStyle(_COLOURS[index % len(_COLOURS)], *_MARKERS[index % len(_MARKERS)])
 
 
 @dataclass(frozen=True)
@@ -144,13 +144,13 @@ class Chart(Drawing):
 
     def _draw_data(self, axes: Axes) -> None:
         for line in self.lines:
-            key = key_of(line.series)
+            style = style_of(line.series)
             axes.errorbar(
                 line.x,
                 line.y,
                 line.error,
-                color=key.colour,
-                marker=key.marker if line.has_markers else None,
+                color=style.colour,
+                marker=style.marker if line.has_markers else None,
                 markersize=4.5,
                 markevery=max(1, len(line.x) // 6),
                 linewidth=1.4,
@@ -158,11 +158,11 @@ class Chart(Drawing):
                 linestyle="--" if line.dashed else "-",
             )
             if line.upper:
-                axes.fill_between(line.x, line.y, line.upper, color=key.colour, alpha=0.15, lw=0)
+                axes.fill_between(line.x, line.y, line.upper, color=style.colour, alpha=0.15, lw=0)
         for mark in self.marks:
-            key = key_of(mark.series)
-            face, size = ("white", 9) if mark.hollow else (key.colour, 6.5)
-            axes.plot(mark.x, mark.y, key.marker, color=key.colour, mfc=face, ms=size, zorder=3)
+            style = style_of(mark.series)
+            face, size = ("white", 9) if mark.hollow else (style.colour, 6.5)
+            axes.plot(mark.x, mark.y, style.marker, color=style.colour, mfc=face, ms=size, zorder=3)
 
     def _figure(self) -> Figure:
         figure = Figure(figsize=(4.2, 3.0))
@@ -187,9 +187,9 @@ class Chart(Drawing):
         figure = self._figure()
         (axes,) = figure.axes
         axes.set_title(printable(self.title))
-        keys = [key_of(series) for series in self.series]
+        styles = [style_of(series) for series in self.series]
         axes.legend(
-            [Line2D([], [], color=key.colour, marker=key.marker) for key in keys],
+            [Line2D([], [], color=style.colour, marker=style.marker) for style in styles],
             [printable(self.names[series]) for series in self.series],
             loc="upper left",
             bbox_to_anchor=(1, 1),

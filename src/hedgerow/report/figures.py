@@ -12,8 +12,8 @@ from hedgerow.auditing.stages.operating import OperatingDetails
 from hedgerow.auditing.stages.privacy import PrivacyDetails
 from hedgerow.core.quantities import number, percent, rate
 from hedgerow.flows.policies import SENDER
-from hedgerow.report.cells import View
 from hedgerow.report.charts import Bars, Chart, Drawing, Line, Mark
+from hedgerow.report.view import View
 from hedgerow.threat.attacks.registry import ATTACKS
 
 _EVADE, _RATES = "detected attacks that evade", ("false alarms", "attacks caught")
@@ -227,21 +227,11 @@ def explanation_bars(view: View, name: str) -> Iterator[Bars]:
             continue
         case, stem = found.example, kind.replace(" ", "-")
         title = f"A typical {kind}: {case.class_name}, score {case.score:.2f}"
-        yield Bars(
-            view.key(f"2-attributions-typical-{stem}", name),
-            title,
-            case.columns,
-            case.reasons,
-            True,
-        )
+        key = view.key(f"2-attributions-typical-{stem}", name)
+        yield Bars(key, title, case.columns, case.reasons, signed=True)
         if case.latent:
-            title = f"That {kind}, in latent coordinates"
-            yield Bars(
-                view.key(f"2-latent-attributions-typical-{stem}", name),
-                title,
-                case.latent,
-                signed=True,
-            )
+            key = view.key(f"2-latent-attributions-typical-{stem}", name)
+            yield Bars(key, f"That {kind}, in latent coordinates", case.latent, signed=True)
         title = f"The mean over {found.sample} {plural}"
         yield Bars(view.key(f"2-attributions-mean-{stem}", name), title, found.columns, signed=True)
 

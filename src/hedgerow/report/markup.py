@@ -31,11 +31,11 @@ class PlainTable(NamedTuple):
     caption: str
     columns: list[str]
     rows: list[list[str]]
-    is_figure: list[bool]
+    is_number: list[bool]
 
     def markdown(self) -> str:
         head, *body = ([_markdown(cell) for cell in row] for row in (self.columns, *self.rows))
-        rule = ["---:" if is_figure else "---" for is_figure in self.is_figure]
+        rule = ["---:" if is_number else "---" for is_number in self.is_number]
         lines = [f"| {' | '.join(row)} |" for row in (head, rule, *body)]
         return "\n".join(
             [f"**{_markdown(self.title)}.** {_markdown(self.caption)}", "", *lines, ""]
@@ -44,8 +44,8 @@ class PlainTable(NamedTuple):
     def latex(self) -> str:
         widths = [max(map(len, cells)) for cells in zip(*self.rows, strict=True)]
         alignment = "".join(
-            "r" if is_figure else r"p{0.25\linewidth}" if width >= _WRAPPED_FROM else "l"
-            for is_figure, width in zip(self.is_figure, widths, strict=True)
+            "r" if is_number else r"p{0.25\linewidth}" if width >= _WRAPPED_FROM else "l"
+            for is_number, width in zip(self.is_number, widths, strict=True)
         )
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.columns, *self.rows))
         title = re.sub(r"^Table \S+ ", "", self.title)  # LaTeX numbers its own tables

@@ -7,15 +7,16 @@ import jinja2
 from markupsafe import Markup, escape
 
 from hedgerow.auditing.advice import hardening_cost
+from hedgerow.auditing.detector_results import name_of_test
 from hedgerow.auditing.facts import deciding_policies
-from hedgerow.auditing.figures import where
 from hedgerow.auditing.fitness import LEAST_CAUGHT, false_alarm_limit
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.core.quantities import number, percent, rate
 from hedgerow.report import figures
-from hedgerow.report.cells import Number, Table, View, decimals, whole
-from hedgerow.report.charts import key_of
+from hedgerow.report.cells import Number, Table, decimals, whole
+from hedgerow.report.charts import style_of
 from hedgerow.report.tables.stress import assumed_fixed
+from hedgerow.report.view import View
 from hedgerow.threat.actions import ASSUMPTIONS
 
 
@@ -40,13 +41,21 @@ def render(view: View, tables: dict[str, Table]) -> str:
         "whole": whole,
         "decimals": decimals,
     }
-    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
-    environment.globals |= {"view": view, "results": view.results, "tables": tables}
-    environment.globals |= {"figures": figures, "key_of": key_of}
-    deciding = deciding_policies(view.policies)
-    environment.globals |= {"deciding": deciding, "assumed_fixed": assumed_fixed}
-    environment.globals |= {"assumptions": ASSUMPTIONS, "hardening_cost": hardening_cost}
-    environment.globals |= {"where": where, "least_caught": LEAST_CAUGHT}
-    environment.globals["false_alarm_limit"] = false_alarm_limit(view.results)
-    environment.globals["details"] = {name: view.each(one.details) for name, one in STAGES.items()}
+    environment.tests["number_cell"] = lambda cell: isinstance(cell, Number)
+    # Globals, and not the context, so that imported macros see them too.
+    environment.globals |= {
+        "view": view,
+        "results": view.results,
+        "tables": tables,
+        "figures": figures,
+        "details": {name: view.each(one.details) for name, one in STAGES.items()},
+        "deciding": deciding_policies(view.policies),
+        "false_alarm_limit": false_alarm_limit(view.results),
+        "least_caught": LEAST_CAUGHT,
+        "assumptions": ASSUMPTIONS,
+        "assumed_fixed": assumed_fixed,
+        "hardening_cost": hardening_cost,
+        "name_of_test": name_of_test,
+        "style_of": style_of,
+    }
     return environment.get_template("report.html").render()

@@ -19,9 +19,10 @@ from hedgerow.core.validation import validated
 from hedgerow.detectors.registry import load_model
 from hedgerow.flows.writing import as_csv
 from hedgerow.model.contract import Model
-from hedgerow.report.cells import Table, View
+from hedgerow.report.cells import Table
 from hedgerow.report.folder import Content, Folder
 from hedgerow.report.tables.collection import all_tables
+from hedgerow.report.view import View
 
 if TYPE_CHECKING:
     from hedgerow.report.charts import Drawing
@@ -166,16 +167,18 @@ class Report:
         >>> Path("paper/tables/verdict.tex").is_file(), Path("paper/figures/roc.pdf").is_file()
         (True, True)
         """
-        warning = " Simulated data." * self._view.data.simulated
+        is_simulated = self._view.data.simulated
         files: dict[str, Content] = {}
         for key, table in self.tables.items():
-            table = replace(table, caption=table.caption + warning)
+            if is_simulated:
+                table = replace(table, caption=f"{table.caption} Simulated data.")
             files |= {
                 f"tables/{key}.md": table.to_markdown(),
                 f"tables/{key}.tex": table.to_latex(),
             }
         for key, figure in track(list(self.figures.items()), "Drawing"):
-            figure = replace(figure, title=figure.title + " (simulated data)" * bool(warning))
+            if is_simulated:
+                figure = replace(figure, title=f"{figure.title} (simulated data)")
             files |= {f"figures/{key}.{kind}": figure.image(kind) for kind in ("svg", "pdf")}
         Folder(Path(folder)).write(files)
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from hedgerow.core.quantities import number
-from hedgerow.report.cells import Cell, Number, Table, View
+from hedgerow.report.cells import Cell, Number, Table
 from hedgerow.report.tables import decision, gateway, performance, privacy, stress
+from hedgerow.report.view import View
 
 _LAID_OUT = (
     *("clean", "operating", "unfamiliar", "later", "unseen", "shortcut", "hosts"),

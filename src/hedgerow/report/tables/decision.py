@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from hedgerow.auditing.comparison import MEASURES
-from hedgerow.auditing.figures import FEWEST_FLOWS, TESTS, complement
+from hedgerow.auditing.detector_results import FEWEST_FLOWS, TESTS, complement
 from hedgerow.auditing.results import Verdict
 from hedgerow.auditing.stages.operating import FALSE_ALARM_RATES
 from hedgerow.auditing.stages.other_traffic import LaterDetails, UnseenDetails
 from hedgerow.core.quantities import number, percent, rate, roughly
-from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, Table, View, decimals, whole
+from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, Table, decimals, whole
+from hedgerow.report.view import View
 
 
 def _headline_figures(verdict: Verdict) -> list[Cell]:
@@ -60,8 +61,8 @@ def verdict_table(view: View) -> Table:
 
 def _test_table(view: View) -> Table:
     rows: list[list[Cell]] = []
-    for name, figures in view.figures.items():
-        alarms, misses = figures.on_each_test("fpr"), figures.on_each_test("fnr")
+    for name, detector in view.detectors.items():
+        alarms, misses = detector.on_each_test("fpr"), detector.on_each_test("fnr")
         rows += [
             [
                 name,
@@ -123,7 +124,7 @@ def _operating_table(view: View) -> Table:
 def _daily_tables(view: View) -> Iterator[Table]:
     if not (traffic := view.results.settings.traffic):
         return
-    figures = (
+    metrics = (
         ("alerts_per_day", roughly),
         ("false_alerts_per_day", roughly),
         ("precision_at_attack_rate", rate),
@@ -135,7 +136,7 @@ def _daily_tables(view: View) -> Iterator[Table]:
         f"of which 1 in {number(1 / traffic.attack_rate)} is an attack.",
         ["Detector", "Alerts", "False ones", "Share that is real"],
         [
-            [name, *(view.estimate(name, "clean", *figure) for figure in figures)]
+            [name, *(view.estimate(name, "clean", *metric) for metric in metrics)]
             for name in view.names
             if view.lookup.row(name, "clean", "alerts_per_day")
         ],

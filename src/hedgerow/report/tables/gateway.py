@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from hedgerow.auditing.stages.gateway import GatewayDetails
 from hedgerow.core.quantities import number, percent, span
-from hedgerow.report.cells import Cell, Number, Table, View, whole
+from hedgerow.report.cells import Cell, Number, Table, whole
+from hedgerow.report.view import View
 
 
 def gateway_tables(view: View) -> Iterator[Table]:
     found = view.each(GatewayDetails)
+    whose = {name: f" ({name})" if len(found) > 1 else "" for name in found}
     totals: list[list[Cell]] = [
         [
             name,
@@ -28,7 +30,7 @@ def gateway_tables(view: View) -> Iterator[Table]:
     )
     scenes: list[list[Cell]] = [
         [
-            one.scene + f" ({name})" * (len(found) > 1),
+            one.scene + whose[name],
             Number(one.intensity, number),
             Number(one.planted, whole),
             Number(one.found / one.planted, percent),
@@ -49,7 +51,7 @@ def gateway_tables(view: View) -> Iterator[Table]:
     )
     devices: list[list[Cell]] = [
         [
-            f"Device {one.number}" + f" ({name})" * (len(found) > 1),
+            f"Device {one.number}{whose[name]}",
             "a phone or a computer" if one.general_purpose else one.service,
             Number(one.false_incidents, whole),
             "no limit"

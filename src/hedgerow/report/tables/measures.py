@@ -1,9 +1,10 @@
 """The commonest table: a row for each detector, and a column for each measure."""
 
 from hedgerow.core.quantities import percent
-from hedgerow.report.cells import NOT_ASSESSED, Cell, Shown, Table, View, decimals
+from hedgerow.report.cells import NOT_ASSESSED, Cell, NumberFormat, Table, decimals
+from hedgerow.report.view import View
 
-Measure = tuple[str, str, Shown]  # heading, metric, format
+Measure = tuple[str, str, NumberFormat]  # heading, metric, format
 F1: Measure = ("F1", "f1", decimals)
 MCC: Measure = ("MCC", "mcc", decimals)
 FPR: Measure = ("FPR", "fpr", percent)

@@ -1,13 +1,15 @@
 """Tables on the flows as they are: partitions, cost, errors and classes."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from hedgerow.auditing.stages.clean import CleanDetails
 from hedgerow.auditing.stages.errors import HardCaseDetails
 from hedgerow.core.quantities import number, percent
 from hedgerow.detectors.registry import DETECTORS
-from hedgerow.report.cells import Cell, Number, Table, View, decimals, whole
+from hedgerow.report.cells import Cell, Number, Table, decimals, whole
 from hedgerow.report.tables.measures import F1, FNR, FPR, MCC, Measure, by_detector
+from hedgerow.report.view import View
 
 
 def partition_table(view: View) -> Table:
@@ -16,22 +18,13 @@ def partition_table(view: View) -> Table:
         "1-partitions",
         "Table 1. Partitions and overlaps",
         "Distinct flows, as benign / attack. Overlaps are flows that are in two roles, before "
-        "and after they are removed. Ambiguous test "
-        "flows are labelled both ways, and are kept as they are.",
+        "and after they are removed. Ambiguous test flows are labelled both ways, and are kept "
+        "as they are.",
         ["Seed", *map(str.capitalize, roles), "Overlaps before / after", "Ambiguous rows / groups"],
         [
             [
                 str(split.seed),
-                *(
-                    f"{role.benign:,} / {role.attack:,}"
-                    for role in (
-                        split.fit,
-                        split.selection,
-                        split.calibration,
-                        split.threshold,
-                        split.test,
-                    )
-                ),
+                *(f"{role.benign:,} / {role.attack:,}" for role in attrgetter(*roles)(split)),
                 f"{split.overlaps_removed:,} / {Number(split.overlaps_remaining, whole)}",
                 f"{split.ambiguous_test_rows:,} / {split.ambiguous_test_groups:,}",
             ]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from hedgerow.auditing.stages.privacy import PrivacyDetails
 from hedgerow.core.quantities import number, percent
-from hedgerow.report.cells import Cell, Number, Table, View, decimals
+from hedgerow.report.cells import Cell, Number, Table, decimals
 from hedgerow.report.tables.measures import Measure, by_detector
+from hedgerow.report.view import View
 
 
 def _membership(view: View) -> Table:

@@ -8,8 +8,9 @@ from hedgerow.auditing.stages.evasion import EvasionDetails
 from hedgerow.auditing.stages.hosts import HostDetails
 from hedgerow.auditing.stages.noise import SIGMAS
 from hedgerow.core.quantities import percent
-from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, Shown, Table, View, decimals, whole
+from hedgerow.report.cells import NOT_ASSESSED, Cell, Number, NumberFormat, Table, decimals, whole
 from hedgerow.report.tables.measures import FNR, FPR
+from hedgerow.report.view import View
 from hedgerow.threat.wording import ACTION_NAMES
 
 
@@ -54,7 +55,7 @@ def policy_tables(view: View) -> Iterator[Table]:
 
 def noise_table(view: View, policy: PolicyFacts) -> Table:
     levels, name = [one.level for one in policy.noise], policy.name
-    cells: list[tuple[str, str, Shown, float]] = [
+    cells: list[tuple[str, str, NumberFormat, float]] = [
         (f"F1, σ = {level}", "f1", decimals, level) for level in levels
     ]
     cells += [
@@ -152,7 +153,7 @@ def still_caught_table(view: View) -> Table:
     rows: list[list[Cell]] = []
     for name in view.having("evasion"):
         for policy in view.policies:
-            at = (policy.name, policy.budgets[-1].level)
+            at = policy.at_largest_budget
             evaded, low, high, bound = (
                 view.lookup.mean(name, "evasion", metric, *at)
                 for metric in ("asr", "asr_sampling_low", "asr_sampling_high", "asr_upper")
@@ -161,9 +162,9 @@ def still_caught_table(view: View) -> Table:
             caught = (
                 view.number(name, "evasion", m, percent, at) for m in ("recall", "recall_proved")
             )
-            noisy = view.number(name, "noise", "fpr", percent, (at[0], SIGMAS[-1]))
+            noisy = view.number(name, "noise", "fpr", percent, (policy.name, SIGMAS[-1]))
             evading = Number(evaded, percent, interval=interval)
-            rows.append([name, at[0], evading, Number(bound, percent), *caught, noisy])
+            rows.append([name, policy.name, evading, Number(bound, percent), *caught, noisy])
     return Table(
         "still-caught",
         "Against a sender who evades",

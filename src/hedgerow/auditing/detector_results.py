@@ -1,4 +1,4 @@
-"""One detector's figures, as the verdict reads them: means over the seeds, and the worst test."""
+"""One detector's results, as the verdict reads them: means over the seeds, and the worst test."""
 
 from hedgerow.auditing.facts import deciding_policies
 from hedgerow.auditing.results import DetectorFacts, Estimate, OwnDetails, Results
@@ -15,7 +15,7 @@ TESTS = {
 }
 
 
-def where(estimate: Estimate) -> str:
+def name_of_test(estimate: Estimate) -> str:
     return TESTS[estimate.test][2]
 
 
@@ -25,22 +25,27 @@ def complement(estimate: Estimate) -> Estimate:
     )
 
 
-class DetectorFigures:
+class DetectorResults:
     def __init__(self, detector: DetectorFacts, results: Results, lookup: Lookup) -> None:
         self.facts, self.name, self.results, self.lookup = detector, detector.name, results, lookup
         self.runs, self.policies = results.runs_of(self.name), deciding_policies(results.policies)
 
+    def mean(
+        self, stage: str, metric: str, policy: str | None = None, level: float | None = None
+    ) -> float | None:
+        return self.lookup.mean(self.name, stage, metric, policy, level)
+
     def clean(self, metric: str) -> float | None:
-        return self.lookup.mean(self.name, "clean", metric)
+        return self.mean("clean", metric)
 
     def details(self, kind: type[OwnDetails]) -> OwnDetails | None:
-        """From the first seed."""
+        """From the first seed, which stands for the others in charts and examples."""
         return self.runs[0].details(kind)
 
     def estimate(
         self, stage: str, metric: str, test: str, at: tuple[str, float] | tuple[()] = ()
     ) -> Estimate | None:
-        value = self.lookup.mean(self.name, stage, metric, *at)
+        value = self.mean(stage, metric, *at)
         ends = self.lookup.interval(self.name, stage, metric, *at)
         if value is None or ends is None:
             return None
@@ -71,8 +76,7 @@ class DetectorFigures:
         known = {
             one.name: value
             for one in self.policies
-            for at in [(one.name, one.budgets[-1].level)]
-            if (value := self.lookup.mean(self.name, "evasion", metric, *at)) is not None
+            if (value := self.mean("evasion", metric, *one.at_largest_budget)) is not None
         }
         if not known or len(known) < len(self.policies):
             return None, None
@@ -80,5 +84,5 @@ class DetectorFigures:
 
     def caught_under_evasion(self, metric: str) -> Estimate | None:
         name = self.under_evasion(metric, highest=False)[0]
-        worst = [(one.name, one.budgets[-1].level) for one in self.policies if one.name == name]
+        worst = [one.at_largest_budget for one in self.policies if one.name == name]
         return self.estimate("evasion", metric, "distinct", worst[0]) if worst else None
