@@ -52,6 +52,7 @@ def test_every_public_function_has_an_example():
     assert [one.__qualname__ for one in functions if ">>> " not in (one.__doc__ or "")] == []
 
 
+@pytest.mark.usefixtures("little_effort")
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_run(name, folder, monkeypatch):
     monkeypatch.chdir(folder)

@@ -21,6 +21,7 @@ def extended(blocks):
         registry.update(entries)
 
 
+@pytest.mark.usefixtures("little_effort")
 def test_a_new_reader_detector_attack_and_stage_work_in_an_audit(extended, farm, tmp_path):
     (tmp_path / "flows").mkdir()
     farm.write_ipc(tmp_path / "flows/week.arrow")

@@ -1,4 +1,8 @@
+import os
+import pickle
+
 import pytest
+from filelock import FileLock
 
 import hedgerow
 
@@ -13,11 +17,23 @@ def small():
 
 
 @pytest.fixture(scope="session")
+def sender_only(small):
+    """The same under the one policy that decides the verdict."""
+    return small | {"policies": "sender"}
+
+
+@pytest.fixture(scope="session")
 def audited(farm_csv, small, tmp_path_factory):
-    """A two-seed audit of the tree detectors, and its folder."""
-    out = tmp_path_factory.mktemp("audit")
-    detectors = ["forest", "booster", "hardened", "layered"]
-    return hedgerow.audit(farm_csv, detectors=detectors, seeds=[1, 2], out=out, **small), out
+    """A two-seed audit of the tree detectors, and its folder. Parallel workers share one."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    out, kept = shared / "audited", shared / "audited.pickle"
+    with FileLock(shared / "audited.lock"):
+        if not kept.exists():
+            detectors = ["forest", "booster", "hardened", "layered"]
+            report = hedgerow.audit(farm_csv, detectors=detectors, seeds=[1, 2], out=out, **small)
+            kept.write_bytes(pickle.dumps(report))
+    return pickle.loads(kept.read_bytes()), out
 
 
 @pytest.fixture(scope="session")

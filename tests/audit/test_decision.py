@@ -17,8 +17,9 @@ from hedgerow.auditing import trial
 from hedgerow.auditing.fitness import best_of
 from hedgerow.auditing.results import Estimate, Fitness
 from hedgerow.auditing.stages.hardening import HardeningDetails
-from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.flows.simulate import simulate_farm
+
+pytestmark = pytest.mark.usefixtures("little_effort")
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,8 @@ def test_a_sound_detector_is_recommended(plain, small, tmp_path):
     assert "models/hardened-42.hedge" in report.typed_results.decision.next_step
 
 
-def test_an_evaded_detector_is_not_and_the_audit_says_what_to_change(farm, small, tmp_path):
-    report = hedgerow.audit(farm, detectors="booster", require="fit", out=tmp_path, **small)
+def test_an_evaded_detector_is_not_and_the_audit_says_what_to_change(farm, sender_only, tmp_path):
+    report = hedgerow.audit(farm, detectors="booster", require="fit", out=tmp_path, **sender_only)
     assert json.loads((tmp_path / "results.json").read_text())["recommended"] is None
     assert "evasion" in failed_checks(report)
     assert not report.passed
@@ -55,19 +56,19 @@ def test_an_evaded_detector_is_not_and_the_audit_says_what_to_change(farm, small
     assert change.before.recall == pytest.approx(1 - report.typed_results.verdicts[0].missed)
 
 
-def test_a_detector_that_fails_on_the_test_table_is_not_recommended(plain, small):
+def test_a_detector_that_fails_on_the_test_table_is_not_recommended(plain, sender_only):
     swapped = plain.with_columns(resp_bytes=2_000 - pl.col("resp_bytes"))
-    report = hedgerow.audit(plain, test=swapped, detectors=["booster", "hardened"], **small)
+    report = hedgerow.audit(plain, test=swapped, detectors=["booster", "hardened"], **sender_only)
     assert report.recommended is None
     assert report.typed_results.headline.startswith("Do not ship any")
     assert failed_checks(report, 1) == {"false alarms", "caught"}
 
 
-def test_missing_one_common_attack_is_enough_to_be_unfit(plain):
+def test_missing_one_common_attack_is_enough_to_be_unfit(plain, sender_only):
     flood = plain.filter(pl.col("label") == "Malicious").head(1).with_columns(resp_bytes=5)
     flows = pl.concat([plain, *[flood] * 2_000], how="vertical_relaxed")
-    assert hedgerow.audit(plain, detectors=above(1_000), quick=True).recommended
-    report = hedgerow.audit(flows, detectors=above(1_000), quick=True)
+    assert hedgerow.audit(plain, detectors=above(1_000), **sender_only).recommended
+    report = hedgerow.audit(flows, detectors=above(1_000), **sender_only)
     assert report.recommended is None
     assert "rows with repeats" in report.typed_results.headline
 
@@ -117,8 +118,8 @@ def test_the_verdict_names_a_narrow_policy_and_does_not_ship_an_unfitted_estimat
     assert "audit the fitted model" in results.decision.next_step
 
 
-def test_too_few_test_flows_are_no_evidence(plain):
-    report = hedgerow.audit(plain.head(60), detectors=above(950), quick=True)
+def test_too_few_test_flows_are_no_evidence(plain, sender_only):
+    report = hedgerow.audit(plain.head(60), detectors=above(950), **sender_only)
     assert "too few flows" in failed_checks(report)
 
 
@@ -140,8 +141,8 @@ def test_the_best_detector_is_never_beaten_on_every_measure(figures):
     assert not ((gains >= 0).all(axis=1) & gains.any(axis=1)).any()
 
 
-def test_fitted_models_are_tested_on_every_row(plain, means, tmp_path):
-    report = hedgerow.audit(plain, detectors={"mine": above(950)}, quick=True, out=tmp_path)
+def test_fitted_models_are_tested_on_every_row(plain, means, tmp_path, sender_only):
+    report = hedgerow.audit(plain, detectors={"mine": above(950)}, out=tmp_path, **sender_only)
     benign = plain.filter(pl.col("label") == "Benign")
     assert means(report, "mine", "clean", "fpr_rows") == [above(950)(benign).mean()]
     assert report.results["splits"][0]["all_test_rows"] == plain.height
@@ -149,9 +150,9 @@ def test_fitted_models_are_tested_on_every_row(plain, means, tmp_path):
     assert "Every row was a test row" in page and "were fitted on the fit rows" not in page
 
 
-def test_daily_alerts_follow_from_the_rates(plain, means):
+def test_daily_alerts_follow_from_the_rates(plain, means, sender_only):
     report = hedgerow.audit(
-        plain, detectors={"mine": above(950)}, attack_rate=0.01, flows_per_day=5_000, quick=True
+        plain, detectors={"mine": above(950)}, attack_rate=0.01, flows_per_day=5_000, **sender_only
     )
     fpr, fnr, alerts, precision = (
         means(report, "mine", "clean", metric)[0]
@@ -161,8 +162,8 @@ def test_daily_alerts_follow_from_the_rates(plain, means):
     assert precision == pytest.approx(50 * (1 - fnr) / alerts)
 
 
-def test_the_baseline_is_compared_by_mcnemars_test(plain):
-    report = hedgerow.audit(plain, detectors=above(900), baseline=above(1_000), quick=True)
+def test_the_baseline_is_compared_by_mcnemars_test(plain, sender_only):
+    report = hedgerow.audit(plain, detectors=above(900), baseline=above(1_000), **sender_only)
     found = {one.measure: one for one in report.typed_results.comparisons}
     benign = plain.filter(pl.col("label") == "Benign")
     worse = (above(900)(benign) & ~above(1_000)(benign)).sum()
@@ -172,13 +173,13 @@ def test_the_baseline_is_compared_by_mcnemars_test(plain):
     )
     assert [name for name, one in found.items() if one.regressed] == ["fpr"]
     assert (report.passed, report.recommended) == (False, None)
-    assert hedgerow.audit(plain, detectors=above(998), baseline=above(1_000), quick=True).passed
+    assert hedgerow.audit(plain, detectors=above(998), baseline=above(1_000), **sender_only).passed
 
 
-def test_flagging_one_common_benign_flow_is_a_regression(plain):
+def test_flagging_one_common_benign_flow_is_a_regression(plain, sender_only):
     common = plain.filter(pl.col("label") == "Benign").head(1).with_columns(resp_bytes=1_000)
     flows = pl.concat([plain, *[common] * 10], how="vertical_relaxed")
-    report = hedgerow.audit(flows, detectors=above(999), baseline=above(1_000), quick=True)
+    report = hedgerow.audit(flows, detectors=above(999), baseline=above(1_000), **sender_only)
     assert [one.measure for one in report.typed_results.comparisons if one.regressed] == [
         "fpr_rows"
     ]
@@ -215,21 +216,3 @@ def test_a_mistyped_rule_is_refused_before_any_fit(farm, monkeypatch, rule, mess
     monkeypatch.delattr(trial.Trial, "fit")
     with pytest.raises(InputError, match=message):
         hedgerow.audit(farm, detectors="booster", require=rule, quick=True)
-
-
-def test_each_stage_names_all_of_its_metrics(audited):
-    for row in audited[0].summary:
-        stages = [one for name, one in STAGES.items() if row["stage"] in (name, one.recorded_as)]
-        assert any(row["metric"] in stage.metrics for stage in stages), row
-
-
-def test_every_evading_flow_is_written_and_really_evades(audited):
-    report, out = audited
-    table = hedgerow.load_report(out).evading_flows("booster")
-    assert table.height == report.evading_flows("booster").height
-    table, model = table.filter(seed=1), report.model("booster", 1)
-    found = report.typed_results.runs_of("booster")[0].stages["evasion"].details.policies
-    assert table.height == sum(one.valid for one in found.values()) > 0
-    for side, alerts in (("original", True), ("evading", False)):
-        flows = table.select(pl.col(f"{side}.{name}").alias(name) for name in model.schema.columns)
-        assert (model.score(flows)["alert"] == alerts).all()

@@ -29,11 +29,6 @@ def farm(farm):
     return farm.head(1_200)
 
 
-@pytest.fixture
-def small(small):
-    return small | {"policies": "sender"}
-
-
 def with_gaps(flows):
     gaps = pl.when(pl.int_range(pl.len()) % 9 != 0).then("resp_pkts")
     return flows.filter(pl.col("conn_state") != "REJ", pl.col("orig_bytes") > 0).with_columns(gaps)
@@ -146,9 +141,9 @@ def onnx_file(folder):
         onnx_file,
     ],
 )
-def test_a_fitted_model_is_used_as_it_is(make, tmp_path, small, means):
+def test_a_fitted_model_is_used_as_it_is(make, tmp_path, sender_only, means):
     model, chances, provable = make(tmp_path)
-    report = hedgerow.audit(TRAIN, test=TEST, detectors=[model], **small)
+    report = hedgerow.audit(TRAIN, test=TEST, detectors=[model], **sender_only)
     (name,) = [one["name"] for one in report.results["detectors"]]
     assert report.results["splits"][0]["overlaps_removed"] == 0
     assert means(report, name, "clean", "f1") == [
@@ -164,13 +159,13 @@ def test_a_fitted_model_is_used_as_it_is(make, tmp_path, small, means):
     assert "though proved safe" not in str(stages["evasion"]["notes"])
 
 
-def test_estimators_are_refitted_and_left_untouched(farm, small, means):
+def test_estimators_are_refitted_and_left_untouched(farm, sender_only, means):
     theirs = {
         "pipeline": columns_then(RandomForestClassifier(10)),
         "bare": RandomForestClassifier(10),
         "numbers-only": make_pipeline(StandardScaler(), LogisticRegression()),
     }
-    report = hedgerow.audit(farm, detectors=theirs, **small)
+    report = hedgerow.audit(farm, detectors=theirs, **sender_only)
     for name in theirs:
         assert means(report, name, "clean", "mcc")[0] > 0.4
         assert bool(means(report, name, "evasion", "asr_upper")) == (name != "numbers-only")
@@ -178,30 +173,30 @@ def test_estimators_are_refitted_and_left_untouched(farm, small, means):
     assert all(run["model"] is None for run in report.results["runs"])
 
 
-def test_a_function_gets_the_users_kind_of_frame_and_a_flat_score_is_flagged(small, means):
+def test_a_function_gets_the_users_kind_of_frame_and_a_flat_score_is_flagged(sender_only, means):
     def by_state(frame):
         assert isinstance(frame, pd.DataFrame)
         return np.where(frame["service"] == "ssh", 0.4, 0.1)
 
-    report = hedgerow.audit(X.assign(label=Y), detectors=by_state, threshold=0.3, **small)
+    report = hedgerow.audit(X.assign(label=Y), detectors=by_state, threshold=0.3, **sender_only)
     assert means(report, "by_state", "clean", "recall")[0] > 0.1
     assert not means(report, "by_state", "evasion", "asr_upper")
     assert "ever moved the score" in str(report.results["runs"][0]["stages"]["evasion"]["notes"])
 
 
-def test_a_saved_model_is_audited_on_a_table_spelt_another_way(tmp_path, small, means):
-    (model := hedgerow.train(TRAIN, **small)).save(path := tmp_path / "deployed.hedge")
+def test_a_saved_model_is_audited_on_a_table_spelt_another_way(tmp_path, sender_only, means):
+    (model := hedgerow.train(TRAIN, **sender_only)).save(path := tmp_path / "deployed.hedge")
     scores = model.score(TEST)["score"]
     for spell, threshold in ((str, None), (str.upper, 0.9)):
         report = hedgerow.audit(
-            TRAIN.rename(spell), test=TEST, detectors=path, threshold=threshold, **small
+            TRAIN.rename(spell), test=TEST, detectors=path, threshold=threshold, **sender_only
         )
         expected = f1_score(Y_TEST, scores >= (threshold or model.threshold))
         assert means(report, "deployed", "clean", "f1") == [pytest.approx(expected)]
         assert means(report, "deployed", "evasion", "asr_upper")
 
 
-def test_what_cannot_be_audited_is_refused(tmp_path, small):
+def test_what_cannot_be_audited_is_refused(tmp_path, sender_only):
     (tmp_path / "model.bin").write_bytes(pickle.dumps({}))
     (tmp_path / "notes.txt").write_text("hello")
     (tmp_path / "cut.txt").write_bytes(lightgbm_file(tmp_path)[0].read_bytes()[:3_000])
@@ -217,46 +212,52 @@ def test_what_cannot_be_audited_is_refused(tmp_path, small):
     }
     for message, detector in refused.items():
         with pytest.raises(InputError, match=message):
-            hedgerow.audit(TRAIN, detectors=[detector], **small)
+            hedgerow.audit(TRAIN, detectors=[detector], **sender_only)
 
 
-def test_a_dict_names_built_in_detectors_and_files(tmp_path, small, means):
-    hedgerow.train(TRAIN, detector="booster", **small).save(path := tmp_path / "m.hedge")
+def test_a_dict_names_built_in_detectors_and_files(tmp_path, sender_only, means):
+    hedgerow.train(TRAIN, detector="booster", **sender_only).save(path := tmp_path / "m.hedge")
     named = {"mine": "booster", "as-path": path, "as-text": str(path), "booster": "forest"}
-    report = hedgerow.audit(TRAIN, test=TEST, detectors=named, out=tmp_path / "out", **small)
+    report = hedgerow.audit(TRAIN, test=TEST, detectors=named, out=tmp_path / "out", **sender_only)
     assert [one["name"] for one in report.results["detectors"]] == list(named)
     assert means(report, "as-path", "clean", "f1") == means(report, "as-text", "clean", "f1")
     assert [report.model(name).detector for name in ("mine", "booster")] == ["booster", "forest"]
 
 
 @pytest.mark.parametrize("rename", [{}, {"orig_pkts": "src_pkts", "resp_pkts": "dst_pkts"}])
-def test_a_saved_portable_model_is_audited_on_any_table_that_it_scores(farm, small, means, rename):
-    model = hedgerow.train(hedgerow.read_flows(farm, profile="portable"), **small)
+def test_a_saved_portable_model_is_audited_on_any_table_that_it_scores(
+    farm, sender_only, means, rename
+):
+    model = hedgerow.train(hedgerow.read_flows(farm, profile="portable"), **sender_only)
     test = simulate_farm(800, seed=9).rename(rename)
-    report = hedgerow.audit(farm.rename(rename), test=test, detectors={"it": model}, **small)
+    report = hedgerow.audit(farm.rename(rename), test=test, detectors={"it": model}, **sender_only)
     expected = f1_score(test["label"] == "Malicious", model.score(test)["alert"])
     assert means(report, "it", "clean", "f1_rows") == [pytest.approx(expected)]
 
 
-def test_a_test_table_keeps_its_own_reading_options(farm, small, means):
+def test_a_test_table_keeps_its_own_reading_options(farm, sender_only, means):
     plain = simulate_farm(600, seed=9).drop("detailed-label")
     other = plain.select(pl.exclude("label"), truth=pl.col("label").replace({"Benign": "fine"}))
     own = hedgerow.read_flows(other, label="truth", benign="fine")
-    one, two = (hedgerow.audit(farm, test=t, detectors="booster", **small) for t in (plain, own))
+    one, two = (
+        hedgerow.audit(farm, test=t, detectors="booster", **sender_only) for t in (plain, own)
+    )
     assert means(one, "booster", "clean", "f1") == means(two, "booster", "clean", "f1")
 
 
-def test_a_pipeline_that_fails_on_its_columns_is_not_fitted_on_others(farm, small):
+def test_a_pipeline_that_fails_on_its_columns_is_not_fitted_on_others(farm, sender_only):
     by_position = make_column_transformer((StandardScaler(), [0, 1]))
     with pytest.raises(InputError, match=r"fitted on the flow columns.*drop the text columns"):
-        hedgerow.audit(farm, detectors=make_pipeline(by_position, LogisticRegression()), **small)
+        hedgerow.audit(
+            farm, detectors=make_pipeline(by_position, LogisticRegression()), **sender_only
+        )
 
 
-def test_trees_are_known_by_their_type_and_not_their_name(farm, small, means):
+def test_trees_are_known_by_their_type_and_not_their_name(farm, sender_only, means):
     class Mine(RandomForestClassifier): ...
 
     class NoForest(LogisticRegression): ...
 
-    report = hedgerow.audit(farm, detectors=[Mine(5), NoForest()], **small)
+    report = hedgerow.audit(farm, detectors=[Mine(5), NoForest()], **sender_only)
     assert means(report, "Mine", "evasion", "asr_upper")
     assert not report.results["runs"][1]["stages"]["clean"]["notes"]

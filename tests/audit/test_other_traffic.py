@@ -15,6 +15,8 @@ from hedgerow.auditing.stages.twins import has_twin
 from hedgerow.flows.profile import load_profile
 from hedgerow.threat.layout import Layout
 
+pytestmark = pytest.mark.usefixtures("little_effort")
+
 
 def drifting():
     """The last fifth of the benign flows are larger than any attack, and attacks lie between."""

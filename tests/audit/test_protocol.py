@@ -20,6 +20,8 @@ from hedgerow.flows.census import take_census
 from hedgerow.flows.roles import split_at_random
 from hedgerow.flows.simulate import simulate_farm
 
+pytestmark = pytest.mark.usefixtures("little_effort")
+
 PROMISED = {
     "clean": "f1 mcc fpr fnr balanced_accuracy accuracy macro_f1 brier ece "
     "f1_rows fpr_rows fnr_rows",
@@ -42,6 +44,24 @@ def test_results_hold_what_the_format_promises(audited, farm):
     )
     for path in (out / "report.html", out / "results.json"):
         assert "10.20." not in path.read_text()
+
+
+def test_each_stage_names_all_of_its_metrics(audited):
+    for row in audited[0].summary:
+        stages = [one for name, one in STAGES.items() if row["stage"] in (name, one.recorded_as)]
+        assert any(row["metric"] in stage.metrics for stage in stages), row
+
+
+def test_every_evading_flow_is_written_and_really_evades(audited):
+    report, out = audited
+    table = hedgerow.load_report(out).evading_flows("booster")
+    assert table.height == report.evading_flows("booster").height
+    table, model = table.filter(seed=1), report.model("booster", 1)
+    found = report.typed_results.runs_of("booster")[0].stages["evasion"].details.policies
+    assert table.height == sum(one.valid for one in found.values()) > 0
+    for side, alerts in (("original", True), ("evading", False)):
+        flows = table.select(pl.col(f"{side}.{name}").alias(name) for name in model.schema.columns)
+        assert (model.score(flows)["alert"] == alerts).all()
 
 
 def test_deviations_are_between_model_seeds(audited):
@@ -78,13 +98,13 @@ def test_the_bracket_starts_at_zero_is_ordered_and_never_falls(audited, means, d
 
 
 def test_test_rows_change_nothing_fitted_and_saved_models_repeat_the_audit(
-    farm, small, means, tmp_path
+    farm, sender_only, means, tmp_path
 ):
     first = simulate_farm(800, seed=5).filter(pl.col("conn_state") == "SF")
     second = simulate_farm(500, seed=6).with_columns(pl.col("duration") * 1e4, proto=pl.lit("sctp"))
     for name, test in (("second", second), ("first", first)):
         report = hedgerow.audit(
-            farm, test=test, detectors=["forest", "layered"], out=tmp_path / name, **small
+            farm, test=test, detectors=["forest", "layered"], out=tmp_path / name, **sender_only
         )
     for name in ("forest", "layered"):
         one, other = (
@@ -97,11 +117,11 @@ def test_test_rows_change_nothing_fitted_and_saved_models_repeat_the_audit(
         ]
 
 
-def test_duplicates_are_counted_beside_distinct_flows(farm, small, means):
+def test_duplicates_are_counted_beside_distinct_flows(farm, sender_only, means):
     benign = farm.filter(pl.col("service") == "mqtt", pl.col("label") == "Benign").head(1)
     hidden = benign.with_columns(label=pl.lit("Malicious"))
     report = hedgerow.audit(
-        pl.concat([farm, *[benign] * 9_000, *[hidden] * 3_000]), detectors="forest", **small
+        pl.concat([farm, *[benign] * 9_000, *[hidden] * 3_000]), detectors="forest", **sender_only
     )
     assert report.results["data"]["conflicting_groups"] >= 1
     assert (
@@ -143,8 +163,8 @@ def test_the_shortcut_check_refits_without_flagged_columns(farm, small, means):
 
 
 @pytest.mark.parametrize("split", [{"split_by": "id.orig_h"}, {"split_time": "TS"}])
-def test_grouped_and_temporal_splits_run(farm, small, split):
-    report = hedgerow.audit(farm, detectors="hardened", **split, **small)
+def test_grouped_and_temporal_splits_run(farm, sender_only, split):
+    report = hedgerow.audit(farm, detectors="hardened", **split, **sender_only)
     assert report.results["settings"]["split_column"].lower() == next(iter(split.values())).lower()
     assert 0.15 < report.results["splits"][0]["all_test_rows"] / farm.height < 0.45
 
@@ -181,7 +201,9 @@ def test_a_rule_takes_the_worst_seed(audited, means):
         Requirement.parse("f1 > 0.9")
 
 
-def test_an_interrupted_audit_resumes_unless_something_changed(farm, small, tmp_path, monkeypatch):
+def test_an_interrupted_audit_resumes_unless_something_changed(
+    farm, sender_only, tmp_path, monkeypatch
+):
     fits, fit, noise = [], trial.Trial.fit, STAGES["noise"]
     monkeypatch.setattr(trial.Trial, "fit", lambda *given: fits.append(1) or fit(*given))
 
@@ -191,15 +213,15 @@ def test_an_interrupted_audit_resumes_unless_something_changed(farm, small, tmp_
     def fits_after_interruption(flows, **changes):
         monkeypatch.setitem(STAGES, "noise", replace(noise, assess=interrupt))
         with pytest.raises(KeyboardInterrupt):
-            hedgerow.audit(farm, detectors="hardened", out=tmp_path, **small)
+            hedgerow.audit(farm, detectors="hardened", out=tmp_path, **sender_only)
         monkeypatch.setitem(STAGES, "noise", noise)
         fits.clear()
-        report = hedgerow.audit(flows, detectors="hardened", out=tmp_path, **small, **changes)
+        report = hedgerow.audit(flows, detectors="hardened", out=tmp_path, **sender_only, **changes)
         return len(fits), report.summary
 
     assert fits_after_interruption(farm) == (
         0,
-        hedgerow.audit(farm, detectors="hardened", **small).summary,
+        hedgerow.audit(farm, detectors="hardened", **sender_only).summary,
     )
     assert fits_after_interruption(farm[1:])[0] == 1
     assert fits_after_interruption(farm, max_fpr=0.1)[0] == 1
@@ -223,27 +245,29 @@ def test_a_rule_over_all_policies_fails_if_one_has_no_value():
     assert Requirement.parse("asr_upper@header<=0").check(runs)[0].passed
 
 
-def test_a_test_table_with_no_classes_gets_no_class_figures(farm, small, means):
+def test_a_test_table_with_no_classes_gets_no_class_figures(farm, sender_only, means):
     test = simulate_farm(600, seed=9).drop("detailed-label")
-    report = hedgerow.audit(farm, test=test, detectors="booster", **small)
+    report = hedgerow.audit(farm, test=test, detectors="booster", **sender_only)
     assert means(report, "booster", "clean", "macro_f1")[0] > 0.85
     assert not means(report, "booster", "clean", "class_accuracy")
 
 
-def test_two_audits_into_one_folder_keep_each_others_stages(farm, small, tmp_path, monkeypatch):
+def test_two_audits_into_one_folder_keep_each_others_stages(
+    farm, sender_only, tmp_path, monkeypatch
+):
     fits, fit, noise = [], trial.Trial.fit, STAGES["noise"]
     monkeypatch.setattr(trial.Trial, "fit", lambda *given: fits.append(1) or fit(*given))
 
     def audit_another_then_stop(_case):
         monkeypatch.setitem(STAGES, "noise", noise)
-        hedgerow.audit(farm, detectors=["booster", "forest"], out=tmp_path, **small)
+        hedgerow.audit(farm, detectors=["booster", "forest"], out=tmp_path, **sender_only)
         raise KeyboardInterrupt
 
     monkeypatch.setitem(STAGES, "noise", replace(noise, assess=audit_another_then_stop))
     with pytest.raises(KeyboardInterrupt):
-        hedgerow.audit(farm, detectors="booster", out=tmp_path, **small)
+        hedgerow.audit(farm, detectors="booster", out=tmp_path, **sender_only)
     fits.clear()
-    assert hedgerow.audit(farm, detectors="booster", out=tmp_path, **small).model("booster")
+    assert hedgerow.audit(farm, detectors="booster", out=tmp_path, **sender_only).model("booster")
     assert not fits
 
 

@@ -56,10 +56,11 @@ def test_a_report_shows_itself_in_a_notebook(browser, audited):
     assert page.locator("h2").count() == 1
 
 
-def test_users_text_stays_text(browser, cli, farm, small, tmp_path):
+@pytest.mark.usefixtures("little_effort")
+def test_users_text_stays_text(browser, cli, farm, sender_only, tmp_path):
     classes = pl.col("detailed-label").replace({"scan": HOSTILE, "flood": "=cmd()"})
     flows = farm.with_columns(classes).rename({"resp_bytes": f"={HOSTILE}"})
-    hedgerow.audit(flows, detectors="booster", out=tmp_path, **small)
+    hedgerow.audit(flows, detectors="booster", out=tmp_path, **sender_only)
     page = opened(browser, tmp_path, 1280)
     assert page.locator("img").count() == 0
     assert HOSTILE in page.inner_text("#table-classes-booster")

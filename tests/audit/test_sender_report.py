@@ -8,27 +8,23 @@ import hedgerow
 from hedgerow.auditing.stages.evasion import EvasionDetails
 
 
-@pytest.fixture(scope="module")
-def report(farm):
-    return hedgerow.audit(farm, detectors=["booster", "hardened"], quick=True)
-
-
-def test_the_verdict_is_under_sender_and_names_what_it_assumes(report, tmp_path):
-    booster, hardened = report.typed_results.verdicts
+def test_the_verdict_is_under_sender_and_names_what_it_assumes(audited):
+    report, out = audited
+    _, booster, hardened, _ = report.typed_results.verdicts
     assert (booster.evaded_under, hardened.evaded_at_most) == ("sender", 0)
-    report.save(tmp_path)
     assumption = "assume that the sender cannot change: proto, service, resp_bytes."
-    assert assumption in (tmp_path / "report.html").read_text()
+    assert assumption in (out / "report.html").read_text()
 
 
-def test_sender_does_at_least_what_each_of_its_parts_does(report):
-    found = report.typed_results.runs[0].details(EvasionDetails)
+def test_sender_does_at_least_what_each_of_its_parts_does(audited):
+    found = audited[0].typed_results.runs_of("booster")[0].details(EvasionDetails)
     sender = found.policies["sender"]
     assert sender.valid >= max(found.policies[name].valid for name in ("padding", "header")) > 0
     assert 0 < max(sender.enough_alone.values()) <= sender.valid / found.attacked
     assert not any("resp_bytes" in example.columns for example in sender.examples)
 
 
+@pytest.mark.usefixtures("little_effort")
 def test_a_detector_that_knows_attacks_by_the_victims_ttl_is_shown_to():
     rng = np.random.default_rng(0)
     attack = rng.random(2_000) < 0.5
