@@ -82,7 +82,7 @@ def audit(
     ] = None,
     model: Annotated[
         list[str] | None,
-        Option(metavar="PATH|module:function", help="A detector of your own. Repeatable."),
+        Option(metavar="PATH|module:name", help="A detector of your own. Repeatable."),
     ] = None,
     policy: options.Policies = None,
     test: Annotated[list[str] | None, Option(metavar="FLOWS", help="Separate test flows.")] = None,

@@ -55,7 +55,10 @@ def _show_policies(flows: "Flows") -> None:
             'add a line such as COLUMN = "reply packets" under [meanings], and pass --profile.'
         )
     if not policies:
-        say("No policy applies, so noise and evasion would not be assessed. See --mutable.")
+        say(
+            "No policy applies, so noise and evasion would not be assessed. Declare what the "
+            "columns measure in a profile, or name those that a sender can change with --mutable."
+        )
 
 
 def _show_labels(flows: "Flows", census: "Census") -> None:
@@ -68,10 +71,11 @@ def _show_labels(flows: "Flows", census: "Census") -> None:
         for index, (name, count) in enumerate(zip(classes.names, census.class_rows, strict=True))
     ]
     print_table([f"Class ({labelling.class_column})", "Label", "Rows"], rows, numeric_from=2)
+    conflicts = census.conflicting_groups
     say(
         f"{census.total_rows:,} rows; {census.distinct_rows:,} distinct "
         f"({census.distinct_benign:,} benign, {census.distinct_attack:,} attacks); "
-        f"{census.conflicting_groups:,} conflicting groups"
+        f"{conflicts:,} conflicting {'group' if conflicts == 1 else 'groups'}"
     )
     for note in census.notes():
         say(note)
