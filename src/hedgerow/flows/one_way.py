@@ -21,6 +21,7 @@ PAIRING_COLUMNS = pl.Schema(
         "one_way": pl.Boolean(),
     }
 )
+ENDPOINT_COLUMNS = ("source", "target", "source_port", "target_port", "proto", "label")
 
 
 def _view(rows: int, **columns: pl.Series | None) -> pl.DataFrame:
@@ -38,7 +39,10 @@ class OneWayFormat(ABC):
 
     @abstractmethod
     def joined(self, batch: Batch, own: pl.DataFrame, reply: pl.DataFrame) -> Batch:
-        """The originators' records with their replies, whose view is null where there is none."""
+        """The originators' records with their replies, whose view is null where there is none.
+
+        The two views come without ENDPOINT_COLUMNS.
+        """
 
 
 def _span(own: pl.DataFrame, reply: pl.DataFrame) -> pl.Series:

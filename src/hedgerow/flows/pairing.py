@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Bools, Ints
-from hedgerow.flows.one_way import SURICATA, OneWayFormat, one_way_format_of
+from hedgerow.flows.one_way import ENDPOINT_COLUMNS, SURICATA, OneWayFormat, one_way_format_of
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.conn import ACK, ONE_WAY_FLAGS, SYN
 
@@ -147,13 +147,14 @@ class Pairer:
         used[replies[is_due]] = True
         leaves = (np.arange(view.height) < cut) | (reply_of != NO_REPLY)
         ready, held, start = [], [], 0
+        measures = view.drop(ENDPOINT_COLUMNS)
         for batch in batches:
             part = slice(start, start := start + batch.frame.height)
             rows = np.flatnonzero(leaves[part] & ~used[part])
             reply = pl.Series(reply_of[part][rows]).replace(NO_REPLY, None)
-            own = view[rows + part.start]
+            own = measures[rows + part.start]
             ready.append(
-                exporter.joined(_rows(batch, rows), own, view.select(pl.all().gather(reply)))
+                exporter.joined(_rows(batch, rows), own, measures.select(pl.all().gather(reply)))
             )
             if len(rows := np.flatnonzero(~leaves[part] & ~used[part])):
                 held.append(_rows(batch, rows))

@@ -25,7 +25,9 @@ def without_summaries(block: bytes, header: Sequence[str]) -> bytes:
     # The pattern is slow, so it gets only the lines from the first of these words on.
     end = len(block)
     for word in (b"ummary", b"flows", b"SUMMARY"):
-        end = at if (at := block.find(word, 0, end)) >= 0 else end
+        # One byte is found much faster than a word, and rows seldom hold all of its letters.
+        if all(letter in block for letter in word) and (at := block.find(word, 0, end)) >= 0:
+            end = at
     if end == len(block):
         return block
     start = block.rfind(b"\n", 0, end) + 1
