@@ -45,6 +45,10 @@ def write_log(path, *tables):
     return path
 
 
+def weekly(flows, weeks):
+    return [flows.with_columns(pl.col("ts") + week * WEEK) for week in range(weeks)]
+
+
 def from_many(flows, first_octet):
     row = pl.int_range(pl.len())
     address = pl.format(
@@ -96,11 +100,15 @@ def main(folder):
     flows, log = labelled.drop("label", "detailed-label"), folder / "conn.log"
     novelty, layered = folder / "novelty.hedge", folder / "layered.hedge"
     benign = flows.filter(labelled["label"] == "Benign")
-    wall, _, peak, _ = run("train", write_log(log, benign), "--out", novelty)
     trained = hedgerow.train(conn_log(30_000, 2))
     trained.save(layered)
     print(f"Cores: {len(os.sched_getaffinity(0))}")
-    print(f"Training `novelty` on {benign.height:,} flows: {duration(wall)}, {peak:.0f} MB\n")
+    for weeks in (1,) if "--short" in sys.argv else (10, 1):
+        write_log(log, *weekly(benign, weeks))
+        rows = weeks * benign.height
+        _, cpu, peak, _ = run("train", log, "--out", novelty)
+        print(f"Training `novelty` on {rows:,} flows: {duration(cpu)} of CPU, {peak:.0f} MB")
+    print()
 
     print(
         "| model | start-up | memory at rest | latency, median | worst of 10 |"
@@ -140,7 +148,7 @@ def main(folder):
     )
     (folder / "dns.log").unlink()
     if "--short" not in sys.argv:
-        write_log(log, *(flows.with_columns(pl.col("ts") + week * WEEK) for week in range(10)))
+        write_log(log, *weekly(flows, 10))
         report("10 million rows", novelty, log, 10 * ROWS)
 
 

@@ -29,7 +29,7 @@ def planted(planter, scene, devices, start):
 
 
 def incidents(model, history):
-    return unexplained(model, history, lambda alerts: alerts)
+    return unexplained(model, [history], lambda alerts: alerts)
 
 
 def main(source, folder):
@@ -50,7 +50,7 @@ def main(source, folder):
             continue
         bad, _ = planted(second, scene, victims, first + 3.25 * DAY)
         cells = []
-        for one in (model, *(extended(model, bad, out)[0] for out in (incidents(model, bad), []))):
+        for one in (model, *(extended(model, [bad], out) for out in (incidents(model, bad), []))):
             caused = set(incidents(one, later)) - set(incidents(one, third.history))
             cells.append(f"{len(victims & {span.device_id for span in caused})} of {len(victims)}")
         row(scene, *cells)

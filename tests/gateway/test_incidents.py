@@ -24,7 +24,7 @@ from gateway.support import (
 
 import hedgerow
 from hedgerow import InputError
-from hedgerow.gateway.detection import Context
+from hedgerow.gateway.detection import FlowOrigins
 from hedgerow.incidents import grouping
 from hedgerow.readers.batch import Batch, Origin
 
@@ -212,5 +212,5 @@ def test_a_scan_is_no_drift_for_a_supervised_model(booster, farm, tmp_path):
 def test_one_unreadable_time_leaves_the_others_known(booster, farm):
     times = farm["ts"][:40]
     flows = farm[:40].with_columns(times.cast(pl.String).scatter(7, "yesterday"))
-    found = Context.of(hedgerow.load(booster), Batch(flows, Origin("flows"))).times()
+    found = FlowOrigins.of(hedgerow.load(booster), Batch(flows, Origin("flows"))).times()
     assert found.to_list() == pytest.approx(times.clone().scatter(7, None).to_list())

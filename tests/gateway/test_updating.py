@@ -86,7 +86,8 @@ def test_after_an_update_on_a_bad_week_each_attack_is_still_found(cli, tmp_path,
     assert after >= {one for one in found if one[0] in attacked and one[1] != "size"}  # firmware
     assert (CHANGED, "new-service") not in after
     assert (FOR_A_WHILE, "new-service") in after
-    assert said.count("uses tcp/8883") == 1
+    [added] = [line for line in said.splitlines() if "uses tcp/8883" in line]
+    assert added.startswith("  feeder-1 (") and added.endswith("with 10.20.0.11")  # no MAC
     assert "attacker" not in said and "203.0.113" not in said
 
 
@@ -98,6 +99,23 @@ def test_an_update_shows_what_it_would_add_and_leaves_out_what_no_watch_saw(cli,
     assert PROBE in left_out and PUMP not in left_out
     assert f"{PUMP} uses udp/520" in added and "tcp/23" not in added
     assert model.read_bytes() == before
+
+
+def test_an_update_lists_neither_moved_servers_nor_a_rise_that_moves_no_limit(cli, tmp_path):
+    traffic = simulate_network(6, start=(start := 1.79e9))  # the servers first move after two days
+    is_early = pl.col("ts") < start + 2 * DAY
+    write_logs(traffic.filter(is_early), tmp_path / "early")
+    write_logs(traffic.filter(~is_early), tmp_path / "late")
+    hedgerow.train(tmp_path / "early").save(old := tmp_path / "old")
+    done = cli("train", tmp_path / "late", "--update", old, "--out", new := tmp_path / "new")
+    assert "No new device, service or peer." in done.stdout
+    assert "Left out (" not in done.stderr  # dhcp.log is context too
+
+    def rotating(path):
+        devices = hedgerow.load(path).parameters.baseline.devices.values()
+        return sum(habit.rotates_outside for device in devices for habit in device.habits)
+
+    assert rotating(new) > rotating(old) + 10
 
 
 def test_devices_lists_each_with_its_usual_peers(cli, model):

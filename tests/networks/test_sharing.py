@@ -157,12 +157,15 @@ def test_a_stream_is_encoded_as_it_arrives(model_file, farm):
     assert encoder.returncode == 0
 
 
-def test_the_documented_walk_through_runs(blocks, shell, farm, tmp_path):
+def test_the_documented_walk_through_runs(blocks, cli, shell, farm, tmp_path):
     farm[:2_000].write_csv(tmp_path / "consented.csv")
     (today := farm[2_000:]).write_csv(tmp_path / "today.csv")
-    shell("".join(blocks("docs/privacy.md", "sh")), tmp_path)
+    said = shell("".join(blocks("docs/privacy.md", "sh")), tmp_path)
     shared, alerts = (tmp_path / "codes.csv").read_text(), pl.read_csv(tmp_path / "alerts.csv")
     assert not any(value in shared for name in ("uid", "id.orig_h") for value in today[name])
+    assert f"Wrote {alerts.height:,} alerts to alerts.csv." in said
+    mistaken = cli("trace", tmp_path / "records.map", tmp_path / "codes.csv", expect=2)
+    assert "These are codes" in mistaken.stderr
     flows = today[alerts["row"] - 1]
     assert flows["uid"].equals(alerts["uid"])
     assert (flows["detailed-label"] == alerts["class"]).mean() > 0.6

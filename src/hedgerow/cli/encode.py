@@ -70,7 +70,10 @@ def trace(
     from hedgerow.sharing.tracing import trace_alerts
 
     source = read_flows(scores)
-    write_frames(trace_alerts(source, record_map), out, "trace", [record_map, *source.table.paths])
+    inputs = [record_map, *source.table.paths]
+    rows = write_frames(trace_alerts(source, record_map), out, "trace", inputs)
+    if out:
+        log.info(f"Wrote {rows:,} alerts to {out}.")
 
 
 def count(

@@ -84,11 +84,11 @@ def devices(
     """Show what each device is, and normally does."""
     from hedgerow.gateway.setup import describe_devices, load_novelty
     from hedgerow.gateway.state import StateFile
-    from hedgerow.gateway.words.directory import Directory
+    from hedgerow.gateway.words.directory import DeviceNames
 
     summaries = describe_devices(load_novelty(model))
     with StateFile(state, "read") as kept:
-        directory = Directory(kept, summaries)
+        directory = DeviceNames(kept, summaries)
     rows = []
     for one in summaries:
         if as_json:
@@ -121,7 +121,7 @@ def incidents(
     from hedgerow.gateway.state import StateFile
     from hedgerow.gateway.store.history import Selection
     from hedgerow.gateway.words import terms
-    from hedgerow.gateway.words.directory import Directory
+    from hedgerow.gateway.words.directory import DeviceNames
     from hedgerow.gateway.words.stories import tell
 
     which = Selection(waiting=waiting)
@@ -130,7 +130,7 @@ def incidents(
             for record in kept.history.records(which):
                 print(record)
             return
-        directory, count = Directory(kept), kept.history.count(which)
+        directory, count = DeviceNames(kept), kept.history.count(which)
         rows = [
             [
                 one.id[:8],
@@ -144,8 +144,10 @@ def incidents(
         ]
     if rows:
         print_table(["Incident", "Began", "Severity", "Kind", "State", "What happened"], rows)
-    if count > len(rows) or not count:
-        say(f"And {count - len(rows):,} more; see --limit." if count else "There are no incidents.")
+    if not count:
+        say("Nothing needs a look." if waiting else "There are no incidents.")
+    elif count > len(rows):
+        say(f"And {count - len(rows):,} more; see --limit.")
 
 
 def allow(

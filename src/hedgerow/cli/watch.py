@@ -12,6 +12,7 @@ from typer import Argument, Option
 from hedgerow.cli import options
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 
 _SOURCE = "A log to follow, any flow file or folder, - for standard input, or an interface."
 
@@ -74,10 +75,10 @@ def watch(
     ] = 10_000,
     close_after: Annotated[
         int, Option(metavar="SECONDS", min=1, help="Close an incident that is quiet for so long.")
-    ] = 3_600,
+    ] = HOUR,
     interim: Annotated[
-        int, Option(metavar="SECONDS", min=1, max=86_400, help="Judge a captured flow this often.")
-    ] = 60,
+        int, Option(metavar="SECONDS", min=1, max=DAY, help="Judge a captured flow this often.")
+    ] = MINUTE,
     local_net: options.LocalNets = None,
 ) -> None:
     """Follow a source of flows, and report incidents as JSON lines.

@@ -3,6 +3,7 @@
 import math
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400  # in seconds
+WINDOW_NAMES = {MINUTE: "a minute", HOUR: "an hour", DAY: "a day"}
 _SINGULAR = {"bytes": "byte", "packets": "packet", "seconds": "second"}
 
 

@@ -44,12 +44,18 @@ class Detector:
     about: str
     layers: tuple[Layer, ...] = ()
     fit_model: Callable[["Job"], Model] | None = None
-    sequential: bool = False  # as Model.is_sequential: it learns from flows in time order
+    # For `train`, of a detector that learns from flows in time order: from the source, the schema,
+    # the local networks and the false-alarm rate. A Job would hold all the flows in memory.
+    fit_source: Callable[..., Model] | None = None
     neural: bool = False
     audited_by_default: bool = False
     fit_cost: float = 4.0  # its rough share of an audit's time, for the progress bar
     unproved_twin: str | None = None  # the same without a proof: its fallback, and its yardstick
     ablation: bool = False  # it is in the stress-testing paper's Table 7
+
+    @property
+    def sequential(self) -> bool:
+        return self.fit_source is not None
 
     @property
     def is_available(self) -> bool:
@@ -146,7 +152,7 @@ DETECTORS: dict[str, Detector] = {
     "novelty": Detector(
         "Learns each device's normal traffic",
         fit_model=lazy("novelty.training:fit_novelty"),
-        sequential=True,
+        fit_source=lazy("novelty.training:train_novelty"),
     ),
 }
 DEFAULT_WITH_LABELS, DEFAULT_WITHOUT_LABELS = "layered", "novelty"

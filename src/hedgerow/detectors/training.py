@@ -25,7 +25,7 @@ from hedgerow.explain.benign_summary import BenignSummary
 from hedgerow.flows.census import take_census
 from hedgerow.flows.dataset import Flows
 from hedgerow.flows.encoding import Encoder
-from hedgerow.flows.history import is_unlabelled, missing_endpoints, read_history, sequence_roles
+from hedgerow.flows.history import is_unlabelled, missing_endpoints
 from hedgerow.flows.roles import TrainingRoles, training_roles
 from hedgerow.model.contract import Model
 from hedgerow.model.flow_model import FlowModel
@@ -118,25 +118,23 @@ def train_model(
     if not asked and not missing_endpoints(flows) and is_unlabelled(flows):
         name = DEFAULT_WITHOUT_LABELS
     detector = find_detector(name)
-    if detector.sequential:
+    if detector.fit_source:
         if policies:
             raise InputError(f"{name} has no policies; leave out {option('policies')}.")
         if settings.tune:
             raise InputError(f"{name} has no settings to tune; leave out {option('tune')}.")
         schema = InputSchema.of_history(flows, seed)
-        job = Job(sequence_roles(read_history(flows)), schema, [], settings, local_net)
-    else:
-        if local_net:
-            raise InputError(
-                f"{option('local_net')} is not for {name}; "
-                f"add {option('detector', DEFAULT_WITHOUT_LABELS)}, or leave it out."
-            )
-        job = labelled_job(flows, policies, seed, settings, divide)
+        return detector.fit_source(flows, schema, local_net, settings.max_fpr)
+    if local_net:
+        raise InputError(
+            f"{option('local_net')} is not for {name}; "
+            f"add {option('detector', DEFAULT_WITHOUT_LABELS)}, or leave it out."
+        )
+    job = labelled_job(flows, policies, seed, settings, divide)
     if not asked and detector.unproved_twin and (why := detector.obstacle(job)):
         name = detector.unproved_twin
         log.warning(f"Building {name}, which has no proof against evasion: {why}.")
-    if not detector.sequential:
-        require_resolvable(job, len(find_detector(name).layers))
+    require_resolvable(job, len(find_detector(name).layers))
     model = fit_within_max_fpr(partial(fit_model, name), job)
     as_deployed(model, np.random.default_rng(seed)).review(job.roles)
     return model

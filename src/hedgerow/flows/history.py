@@ -1,6 +1,8 @@
 """Flows in time order with duplicates kept, for detectors that judge a flow by those before it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ from hedgerow.flows.labels import NO_CLASS, Classes, LabelTally
 from hedgerow.flows.portable import available, portable
 from hedgerow.flows.roles import TrainingRoles
 from hedgerow.flows.rows import Rows
+from hedgerow.readers.batch import Batch
 from hedgerow.readers.conn import ENDS
 
 MAX_FLOWS = 20_000_000
@@ -73,6 +76,22 @@ def _as_their_flows(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def history_parts(
+    flows: Flows, names: list[str], others: Callable[[Batch], dict[str, Any]]
+) -> Iterator[pl.DataFrame]:
+    """Each batch's portable columns with the `others` that it is given, and then its events."""
+    rows = 0
+    for batch in flows.batches(context=True):
+        rows += batch.frame.height + (0 if batch.events is None else batch.events.height)
+        if rows > MAX_FLOWS:
+            raise InputError(
+                f"novelty learns from at most {MAX_FLOWS:,} flows; give it fewer days."
+            )
+        yield in_context(batch, portable(batch, names).with_columns(**others(batch)))
+    if not rows:
+        raise InputError(f"{listed(flows.table.names, 3)} holds no flows.")
+
+
 def read_history(flows: Flows, split_column: str | None = None) -> Rows:
     """The portable columns, and `split_column` as SPLIT_COLUMN.
 
@@ -80,23 +99,17 @@ def read_history(flows: Flows, split_column: str | None = None) -> Rows:
     There are events too, each with the class and the group of its conversation.
     """
     names, rule = history_columns(flows), flows.label_rule
-    tally, parts, rows = LabelTally(rule), [], 0
-    for batch in flows.batches(context=True):
-        rows += batch.frame.height + (0 if batch.events is None else batch.events.height)
-        if rows > MAX_FLOWS:
-            raise InputError(
-                f"novelty learns from at most {MAX_FLOWS:,} flows; give it fewer days."
-            )
+    tally = LabelTally(rule)
+
+    def labels_and_groups(batch: Batch) -> dict[str, Any]:
         labels = tally.add(batch.columns(rule.columns)) if rule.candidates else pl.lit(0)
-        part = portable(batch, names).with_columns(**{_CLASS: labels})
-        if split_column:
-            groups = flows.typed(batch, {split_column: "category"}).to_series()
-            part = part.with_columns(groups.alias(SPLIT_COLUMN))
-        parts.append(in_context(batch, part))
-    if not rows:
-        raise InputError(f"{listed(flows.table.names, 3)} holds no flows.")
-    frame = pl.concat(parts)
-    del parts
+        if not split_column:
+            return {_CLASS: labels}
+        groups = flows.typed(batch, {split_column: "category"}).to_series()
+        return {_CLASS: labels, SPLIT_COLUMN: groups}
+
+    frame = pl.concat(history_parts(flows, names, labels_and_groups))
+    rows = frame.height
     frame = frame.sort("ts", maintain_order=True) if "ts" in names else frame
     if frame[_CLASS].has_nulls() and (rule.candidates or split_column):
         frame = _as_their_flows(frame)

@@ -1,11 +1,10 @@
 """Sorting more rows than fit in memory: sorted runs go to a temporary file, and are then merged."""
 
-import io
-import tempfile
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
+
+from hedgerow.flows.spool import Spool
 
 _RUN_ROWS, _PIECE_ROWS, _GIVEN_ROWS = 40_000, 2_000, 20_000
 _KEY, _TURN = "\0key", "\0turn"
@@ -21,8 +20,8 @@ class Sorter:
     def __init__(self) -> None:
         self.rows = 0
         self._held: list[pl.DataFrame] = []
-        self._file: IO[bytes] | None = None
-        self._pieces: list[tuple[float, int, int, int]] = []  # first key and turn, offset, size
+        self._spool: Spool | None = None
+        self._pieces: list[tuple[float, int, int]] = []  # first key and turn, index in the spool
 
     def add(self, frame: pl.DataFrame, keys: pl.Series) -> None:
         turns = pl.int_range(self.rows, self.rows + frame.height, eager=True)
@@ -32,20 +31,16 @@ class Sorter:
             self._spill()
 
     def _spill(self) -> None:
-        file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+        spool = self._spool = self._spool or Spool()
         run, self._held = _sorted(self._held), []
         for piece in run.iter_slices(_PIECE_ROWS):
-            piece.write_ipc_stream(content := io.BytesIO(), compression="lz4")
-            start = file.tell()
-            self._pieces.append(
-                (piece[_KEY][0], piece[_TURN][0], start, file.write(content.getbuffer()))
-            )
+            self._pieces.append((piece[_KEY][0], piece[_TURN][0], spool.append(piece)))
 
-    def _merged(self, file: IO[bytes]) -> Iterator[pl.DataFrame]:
+    def _merged(self, spool: Spool) -> Iterator[pl.DataFrame]:
         """A piece is read only when its first row is the next one due."""
         waiting: list[pl.DataFrame] = []
         unsorted, keys = 0, pl.col(_KEY)
-        for key, turn, start, size in sorted(self._pieces):
+        for key, turn, index in sorted(self._pieces):
             if unsorted >= _GIVEN_ROWS:
                 rows = _sorted(waiting)
                 is_due = (keys < key) | ((keys == key) & (pl.col(_TURN) < turn))
@@ -54,22 +49,28 @@ class Sorter:
                 due -= due % _GIVEN_ROWS
                 waiting, unsorted = [rows[due:]], min(rows.height - due, _GIVEN_ROWS // 2)
                 yield rows[:due]
-            file.seek(start)
-            waiting.append(pl.read_ipc_stream(file.read(size)))
+            waiting.append(spool.read(index))
             unsorted += waiting[-1].height
         yield _sorted(waiting)
 
     def drain(self) -> Iterator[pl.DataFrame]:
         """All that was added, in order and a part at a time. It is then empty."""
-        if self._file and self._held:
+        if self._spool and self._held:
             self._spill()
-        runs = (
-            self._merged(self._file) if self._file else [_sorted(self._held)] if self._held else []
-        )
+        runs: Iterable[pl.DataFrame] = [_sorted(self._held)] if self._held else []
+        if self._spool:
+            runs = self._merged(self._spool)
         try:
             for run in runs:
                 yield from run.drop(_KEY, _TURN).iter_slices(_GIVEN_ROWS)
         finally:
-            if self._file:
-                self._file.close()
-            self.rows, self._held, self._file, self._pieces = 0, [], None, []
+            self.rows, self._held, self._spool, self._pieces = 0, [], None, []
+
+
+def sorted_by(
+    keys: Callable[[pl.DataFrame], pl.Series], frames: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    sorter = Sorter()
+    for frame in frames:
+        sorter.add(frame, keys(frame))
+    return sorter.drain()

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from hedgerow.core.arrays import Bools
 from hedgerow.core.errors import InputError, listed
+from hedgerow.core.quantities import MINUTE
 from hedgerow.core.validation import StrictModel, read_toml, validated
 from hedgerow.flows.addresses import Networks, Packed, canonical, is_address, pack
 from hedgerow.gateway.rules import (
@@ -137,7 +138,7 @@ class _Pace:
         self._counts: dict[float, int] = {}
 
     def within(self, most: int, alerts: pl.DataFrame, matches: Bools) -> Bools:
-        minute = _col("time").fill_null(time.time()) // 60
+        minute = _col("time").fill_null(time.time()) // MINUTE
         flows = alerts.filter(matches).select(minute=minute, count=_col("row").is_first_distinct())
         before = _col("minute").replace_strict(self._counts, default=0, return_dtype=pl.Int64)
         flows = flows.with_columns(count=_col("count").cum_sum().over("minute") + before)

@@ -70,13 +70,13 @@ def _column(batch: Batch, name: str) -> pl.Series:
 
 
 @dataclass(frozen=True)
-class Context:
+class FlowOrigins:
     """Who talked to whom, and when. A model can judge a flow without either."""
 
     batch: Batch
 
     @classmethod
-    def of(cls, model: Model, batch: Batch) -> "Context":
+    def of(cls, model: Model, batch: Batch) -> "FlowOrigins":
         profile = model.schema.profile
         batch = adapted(batch, profile)
         with suppress(InputError):  # in a column that the model itself does not read
@@ -147,7 +147,7 @@ class Detection:
     def of(
         cls, model: Model, batch: Batch, flows: pl.DataFrame, verdicts: Verdicts, local: Networks
     ) -> "Detection":
-        context = Context.of(model, batch)
+        context = FlowOrigins.of(model, batch)
         times, rows = (
             context.times(),
             np.flatnonzero(verdicts.alert & ~model.unjudged(flows, verdicts)),

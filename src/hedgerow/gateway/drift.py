@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
 
-from hedgerow.core.quantities import percent
+from hedgerow.core.quantities import DAY, HOUR, percent
 from hedgerow.core.validation import StrictModel
 
-FEWEST_FLOWS, MOST_FLOWS, WINDOW_SECONDS = 1_000, 100_000, 3_600
+FEWEST_FLOWS, MOST_FLOWS, WINDOW_SECONDS = 1_000, 100_000, HOUR
 # In training, at most a tenth of the flows lie outside each usual range.
 DRIFTED, RECOVERED = 0.5, 0.25
-_SILENCE_SECONDS = 86_400
+_SILENCE_SECONDS = DAY
 
 
 class Drift(StrictModel):

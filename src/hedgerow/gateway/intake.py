@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import MINUTE
 from hedgerow.flows.connections import judging_time
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.history import MAX_FLOWS
@@ -23,7 +24,7 @@ _JUDGED_AT_ONCE = 20_000
 _BACKLOG_SECONDS = 2.0  # of reading, after which a live source's flows wait no longer to be sorted
 
 # A model of single flows needs their batch too, to tell who talked to whom and when.
-Judge = Callable[[pl.DataFrame, Batch | None], None]
+OnFlows = Callable[[pl.DataFrame, Batch | None], None]
 
 
 class Intake:
@@ -32,7 +33,7 @@ class Intake:
         source: Conversations,
         profile: Profile | None,
         fit: FitCheck,
-        judge: Judge,
+        judge: OnFlows,
         metrics: Metrics,
     ) -> None:
         self._source, self._profile, self._fit = source, profile, fit
@@ -46,7 +47,7 @@ class Intake:
 
     def _skipped(self, lines: int) -> None:
         self._metrics.malformed.inc(lines)
-        if lines and time.monotonic() - self._complained_at > 60:
+        if lines and time.monotonic() - self._complained_at > MINUTE:
             self._complained_at = time.monotonic()
             log.warning(f"Malformed lines skipped so far: {total(self._metrics.malformed):,}.")
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
-from hedgerow.core.quantities import HOUR
+from hedgerow.core.quantities import HOUR, span
 from hedgerow.flows.clock import LATEST_TIME, Clock
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.devices import MAX_STRANGERS
-from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.status import SENSOR_SILENT_SECONDS
 from hedgerow.incidents.incident import Incident
 
@@ -89,7 +88,7 @@ class Journal:
         if not self._is_silent and time.time() - max(last, self._started) > SENSOR_SILENT_SECONDS:
             self._is_silent, self._started = True, time.time()
             return "sensor-silent", (
-                f"No flow has arrived for {terms.duration(SENSOR_SILENT_SECONDS)}, "
+                f"No flow has arrived for {span(SENSOR_SILENT_SECONDS)}, "
                 "so nothing would be noticed. Check the sensor and its network cable."
             )
         return None

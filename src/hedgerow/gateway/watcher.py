@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import MINUTE
 from hedgerow.flows.context import is_flow
 from hedgerow.flows.profile import load_profile
 from hedgerow.gateway.checkpoint import Checkpoint
@@ -30,7 +31,7 @@ from hedgerow.gateway.setup import Setup
 from hedgerow.gateway.sources.conversations import Conversations
 from hedgerow.gateway.sources.opening import open_source
 from hedgerow.gateway.state import StateFile
-from hedgerow.incidents.grouping import Incidents
+from hedgerow.incidents.grouping import QUIET_SECONDS, Incidents
 from hedgerow.incidents.incident import Action, Incident
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.headerless import Names, given_names
@@ -53,8 +54,8 @@ class WatchOptions:
     profile: str | None = None
     names: Names = ()
     local_net: Sequence[str] = ()
-    close_after: float = 3_600
-    interim: int = 60
+    close_after: float = QUIET_SECONDS
+    interim: int = MINUTE
     queue_limit: int = 10_000
 
 

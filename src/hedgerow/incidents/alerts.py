@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import polars as pl
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.quantities import MINUTE
 from hedgerow.flows.clock import LATEST_TIME
 
 SEVERITIES = ("low", "medium", "high", "critical")
@@ -87,7 +88,7 @@ def with_turns(alerts: pl.DataFrame, now: float, full: Mapping[str, list[str]]) 
     end = (start + pl.col("duration")).clip(0, LATEST_TIME)
     leading = alerts.lazy().with_row_index().filter(IS_LEADING).select(*kept, start=start, end=end)
     table = leading.with_columns(texts, sketched="peer", turn="index").collect()
-    if table.height < max(_FOLDED_FROM, MAX_LISTED * (table["start"] // 60).n_unique()):
+    if table.height < max(_FOLDED_FROM, MAX_LISTED * (table["start"] // MINUTE).n_unique()):
         return table
     for kind, devices in full.items():
         is_shared = (pl.col("kind") == kind) & ~pl.col("device_id").is_in(devices)
@@ -101,7 +102,7 @@ def with_turns(alerts: pl.DataFrame, now: float, full: Mapping[str, list[str]]) 
         place=pl.col("place").first().over("whose", "sketched").clip(0, MAX_LISTED + 1)
     )
     return table.with_columns(
-        turn=pl.col("index").first().over("whose", "place", pl.col("start") // 60)
+        turn=pl.col("index").first().over("whose", "place", pl.col("start") // MINUTE)
     )
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from pydantic import Field
 
 from hedgerow.core.arrays import Floats
+from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.core.sketch import sketch_of
 from hedgerow.core.validation import StrictModel
 from hedgerow.flows.clock import LATEST_TIME, Clock
@@ -27,10 +28,10 @@ from hedgerow.incidents.alerts import (
 )
 from hedgerow.incidents.incident import MAX_REASONS, Action, Incident
 
-QUIET_SECONDS = 3_600
+QUIET_SECONDS = HOUR
 MAX_OPEN = 1_000  # of one kind; further devices share one incident
 MAX_APART = 5  # of one kind and device; further services and peers join the latest
-_LONGEST_UPDATE, _NEWS_DELAY, _SWEEP_SECONDS = 86_400.0, 300.0, 60.0
+_LONGEST_UPDATE, _NEWS_DELAY, _SWEEP_SECONDS = DAY, 5 * MINUTE, MINUTE
 
 Change = tuple[Action, Incident]
 Explain = Callable[[pl.DataFrame], list[str]]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from hedgerow.core.quantities import HOUR
 from hedgerow.core.sketch import is_full, sketch_of
 from hedgerow.incidents.alerts import MANY, MAX_LISTED, SEVERITIES, Alert
 
 MAX_REASONS = 5
 MAX_POINTS = 48
-FIRST_UPDATE = 3_600.0
 
 Action = Literal["opened", "updated", "closed"]
 
@@ -36,7 +36,7 @@ class Incident:
     touched: float  # the time of its latest alert
     touched_wall: float
     reported: float  # the time of its latest record
-    update_after: float = FIRST_UPDATE
+    update_after: float = HOUR
     has_news: bool = False
     records: int = 0
     flows: int = 0

@@ -86,11 +86,10 @@ class Model(Stored, ABC, Generic[OwnState]):
     def judge(self, flows: pl.DataFrame, state: OwnState | None = None) -> Verdicts:
         """Verdicts on a batch that `read` has typed. Updates `state`; with none, starts anew."""
 
-    @abstractmethod
+    # What a model may offer beyond that.
+
     def review(self, roles: TrainingRoles) -> None:
         """Log what whoever has just trained it on these rows should know."""
-
-    # What a model may offer beyond that.
 
     @property
     def heads(self) -> tuple[Head, ...]:

@@ -90,6 +90,8 @@ def survey(file: InputFile, head: bytes) -> Survey:
     if re.search(rb'"(id[._]orig_h|_path|uids?|fuid)"', head) and b'"coarse_state"' not in head:
         return _zeek_log(name, head)
     is_zeeks_own = re.fullmatch(r"[\w-]+(\.[\d:.-]+)?\.log", name) and b'"ts"' in head
+    if is_zeeks_own and _SIDE_NAME.fullmatch(name):
+        return _zeek_log(name, head)
     if _LOG_NAME.fullmatch(name) or (_FLOW_KEY.search(head) and not is_zeeks_own):
         return Survey()
     return Survey(_OTHER_LOG if is_zeeks_own else _UNKNOWN)

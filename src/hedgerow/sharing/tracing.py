@@ -15,7 +15,7 @@ from hedgerow.flows.dataset import Flows
 from hedgerow.flows.values import as_text, typed
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.finding import distinct_names
-from hedgerow.sharing.codes import RECORD
+from hedgerow.sharing.codes import RECORD, holds_codes
 from hedgerow.sharing.records import RECORD_MAP, entries
 
 # A spreadsheet saves true and false in its own language.
@@ -121,6 +121,8 @@ def trace_alerts(scores: Flows, path: Path) -> Iterator[pl.DataFrame]:
     """The alerts among the service's scores, each with its flow's file, row and identifiers."""
     if not (path.is_file() and path.stat().st_size and Output(path, RECORD_MAP).is_own()):
         raise InputError(f"{path} is not a record map; `hedgerow encode` says where it wrote one.")
+    if holds_codes(scores) and "alert" not in scores.first.frame.columns:
+        raise InputError("These are codes; trace the scores that `hedgerow score` makes of them.")
     with closing(sqlite3.connect("")) as database:  # which lies on disk, and has no name there
         join, unknown = _Join(database), 0
         for batch in scores.batches():

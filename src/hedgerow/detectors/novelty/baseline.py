@@ -13,6 +13,7 @@ from hedgerow.core.validation import StrictModel
 MAX_DEVICES = 20_000
 MAX_HABITS = 500_000
 HABIT = ["device_id", "serves", "habit"]
+HabitKey = tuple[str, bool, str]  # the values of those columns
 
 Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]

@@ -27,17 +27,17 @@ from hedgerow.detectors.novelty.signs import (
     skips_look_up,
 )
 
-# A limit is a factor on the most in training, and a floor.
-Limit = tuple[float, float]
-BURSTS: dict[str, Limit] = {"flows": (3, 60), "peers": (3, 20), "failures": (3, 20)}
-SIZES: dict[str, Limit] = {"sent": (5, 20_000), "received": (10, 1_000_000)}
-LEAKS: dict[str, Limit] = {"hour": (5, 500_000), "day": (3, 1_000_000)}
-LEAK_TO_STRANGER: Limit = (3, 250_000)  # on the largest flow
-TUNNELS: dict[str, Limit] = {"hour": (3, 600), "day": (3, 1_000)}
-SCAN: Limit = (3, 12)
-FLOOD: Limit = (5, 1_000)
-LOGIN_ATTEMPTS: Limit = (3, 20)
-SESSION_ATTEMPTS: Limit = (5, 100)
+# A check alerts at the factor times the most in training, and never below the floor.
+FactorAndFloor = tuple[float, float]
+BURSTS: dict[str, FactorAndFloor] = {"flows": (3, 60), "peers": (3, 20), "failures": (3, 20)}
+SIZES: dict[str, FactorAndFloor] = {"sent": (5, 20_000), "received": (10, 1_000_000)}
+LEAKS: dict[str, FactorAndFloor] = {"hour": (5, 500_000), "day": (3, 1_000_000)}
+LEAK_TO_STRANGER: FactorAndFloor = (3, 250_000)  # on the largest flow
+TUNNELS: dict[str, FactorAndFloor] = {"hour": (3, 600), "day": (3, 1_000)}
+SCAN: FactorAndFloor = (3, 12)
+FLOOD: FactorAndFloor = (5, 1_000)
+LOGIN_ATTEMPTS: FactorAndFloor = (3, 20)
+SESSION_ATTEMPTS: FactorAndFloor = (5, 100)
 STRONGEST_POSSIBLE = 1e12
 _GENERAL_FLOORS = 10  # a phone's or a laptop's hourly and daily floors are so much higher
 _SESSIONS = [f"tcp/{port}" for port in (80, 443, 554, 1883, 8080, 8883)]  # which take passwords
@@ -68,7 +68,7 @@ class Check:
         return Check(pl.max_horizontal(self.strength, other.strength), *evidence)
 
 
-def _against(column: str, limit: Limit, measure: str, window: int) -> Check:
+def _against(column: str, limit: FactorAndFloor, measure: str, window: int) -> Check:
     usual, (factor, floor) = _col(f"most_{column}"), limit
     is_wider = _col("general") & (window > MINUTE) & (measure != "targets")
     floors = pl.when(is_wider).then(_GENERAL_FLOORS * floor).otherwise(floor)
@@ -80,7 +80,7 @@ def _burst(measure: str) -> Check:
     return _against(measure, BURSTS[measure], measure, MINUTE)
 
 
-def _lasting(column: str, limit: Limit, measure: str, window: int) -> Check:
+def _lasting(column: str, limit: FactorAndFloor, measure: str, window: int) -> Check:
     """What the last minute alone accounts for is a burst, and is left to those checks."""
     outlasts = _col("is_first") & (_col(column) - _col("flows") >= limit[1] / 2)
     return _against(column, limit, measure, window).where(outlasts)
@@ -130,7 +130,7 @@ def _scan() -> Check:
     return (hour | day | probes).where(is_suspect)
 
 
-def _attempts(limit: Limit, services: list[str]) -> Check:
+def _attempts(limit: FactorAndFloor, services: list[str]) -> Check:
     is_attempt = ~_col("failed") & (_col("peer_local") | _col("inbound"))
     check = _lasting("hour_answered", limit, "flows", HOUR)
     return check.where(is_attempt & _col("service").is_in(services))

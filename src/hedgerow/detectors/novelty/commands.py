@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from hedgerow.detectors.novelty.baseline import HABIT, Baseline, Command, Habit
+from hedgerow.detectors.novelty.baseline import HABIT, Baseline, Command, Habit, HabitKey
 from hedgerow.detectors.novelty.measures import is_command
 from hedgerow.readers.events import MODBUS_FUNCTIONS, MODBUS_WRITES
 
@@ -20,8 +20,6 @@ _first = _col("register").clip(0, _LAST_REGISTER).cast(pl.Int64)
 _last = (_first + _col("quantity").fill_null(1).clip(1) - 1).clip(0, _LAST_REGISTER).cast(pl.Int64)
 _function = _col("function").clip(0, 255).cast(pl.Int64)
 _topic = pl.when(_col("event") != "modbus").then(pl.format("{} {}", "event", "name"))
-
-HabitKey = tuple[str, bool, str]
 
 
 def command_text(function: int, first: int | None, last: int | None) -> str:

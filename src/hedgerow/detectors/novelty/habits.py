@@ -1,9 +1,10 @@
 """Learning each device's habits: its services, their peers, and their largest flows."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from hedgerow.core.errors import InputError
-from hedgerow.detectors.novelty.baseline import HABIT, MAX_HABITS, Baseline, Habit
+from hedgerow.detectors.novelty.baseline import HABIT, Baseline, Habit, HabitKey
 from hedgerow.detectors.novelty.commands import learn_commands, learn_topics
 from hedgerow.detectors.novelty.measures import is_habitual
 from hedgerow.detectors.novelty.strangers import HALF_HOUR
@@ -50,7 +51,7 @@ def known_roaming(baseline: Baseline) -> pl.DataFrame:
     return ranges.drop_nulls().group_by(_FAMILY).min()
 
 
-def learn_roaming(seen: pl.DataFrame, prior: Baseline | None) -> pl.DataFrame:
+def _roaming(seen: pl.DataFrame) -> pl.DataFrame:
     """Media streams and peer-to-peer links pick ports at random.
 
     A scan's failures do not count, but a UDP stream may go one way.
@@ -71,8 +72,13 @@ def learn_roaming(seen: pl.DataFrame, prior: Baseline | None) -> pl.DataFrame:
         pl.when((counts & (port >= lowest)).sum() >= enough).then(lowest)
         for lowest, enough in sorted(_ROAMING.items())
     ]
-    found = ports.group_by(_FAMILY).agg(lowest=pl.coalesce(ranges)).drop_nulls()
-    return pl.concat([known_roaming(prior), found]).group_by(_FAMILY).min() if prior else found
+    return ports.group_by(_FAMILY).agg(lowest=pl.coalesce(ranges)).drop_nulls()
+
+
+def learn_roaming(parts: Iterable[pl.DataFrame], prior: Baseline | None) -> pl.DataFrame:
+    """Each part has all the rows of some devices."""
+    known = [known_roaming(prior)] if prior else []
+    return pl.concat([*known, *map(_roaming, parts)]).group_by(_FAMILY).min()
 
 
 def _peers(seen: pl.LazyFrame) -> pl.LazyFrame:
@@ -115,7 +121,7 @@ def commonest(values: pl.Expr) -> pl.Expr:
 
 
 def learn_habits(
-    seen: pl.DataFrame, peaks: dict[tuple[str, bool, str], dict[str, float]]
+    seen: pl.DataFrame, peaks: dict[HabitKey, dict[str, float]]
 ) -> dict[str, list[Habit]]:
     rows = seen.lazy().filter(is_habitual)
     table = (
@@ -128,11 +134,6 @@ def learn_habits(
         )
         .collect()
     )
-    if table.height > MAX_HABITS:
-        raise InputError(
-            f"The devices used {table.height:,} services in all, and the limit is {MAX_HABITS:,}; "
-            "train on days without port scans."
-        )
     table = table.join(_peers(rows).collect(), on=HABIT).sort(
         "flows", *HABIT, descending=[True, *[False] * 3]
     )

@@ -1,7 +1,7 @@
 """Who is at each end: a device is its hardware address, and an outside peer is its name."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
 from hedgerow.flows.addresses import canonical
 from hedgerow.flows.domains import registered_domains
+from hedgerow.flows.spool import Partitions, Spool
 
 MAX_REMEMBERED = 16_384
 _MAX_OF_ONE_OWNER = 2_048
@@ -19,8 +20,9 @@ _MAC = r"^([0-9a-f]{2}:){5}[0-9a-f]{2}$"
 _RANDOM_MAC = r"^[0-9a-f][26ae](:[0-9a-f]{2}){5}$"  # the locally administered bit
 _STRANGERS = ""  # the one owner of all that unknown devices say
 
+_OF_ADDRESSES = ["time", "ours", "device", "mac", "peer", "peer_mac", "peer_local", "to_group"]
 _col = pl.col
-Entry = tuple[str, str, str]
+Remembered = tuple[str, str, str]
 
 
 def is_mac(device: pl.Expr) -> pl.Expr:
@@ -34,7 +36,7 @@ def is_random_mac(device: pl.Expr) -> pl.Expr:
 class Latest:
     """The latest value of each key. An owner that floods it pushes out only its own entries."""
 
-    def __init__(self, saved: Iterable[Entry] = ()) -> None:
+    def __init__(self, saved: Iterable[Remembered] = ()) -> None:
         columns = dict.fromkeys(("key", "value", "owner"), pl.String)
         self._table = pl.DataFrame(list(saved), columns, orient="row").unique(
             "key", keep="last", maintain_order=True
@@ -43,7 +45,7 @@ class Latest:
     def __len__(self) -> int:
         return self._table.height
 
-    def save(self) -> list[Entry]:
+    def save(self) -> list[Remembered]:
         return self._table.rows()
 
     def fill(self, rows: pl.DataFrame) -> pl.Series:
@@ -65,12 +67,16 @@ class Latest:
 
 
 class SavedDirectory(StrictModel):
-    leases: list[Entry] = []
-    hosts: list[Entry] = []
-    names: list[Entry] = []
-    own_names: list[Entry] = []
+    leases: list[Remembered] = []
+    hosts: list[Remembered] = []
+    names: list[Remembered] = []
+    own_names: list[Remembered] = []
     routers: list[str] = []
     holders: dict[str, str] = {}
+
+
+def _has_macs(seen: pl.DataFrame) -> bool:
+    return bool(seen["mac"].count() or seen["peer_mac"].count())
 
 
 def _gateways(seen: pl.DataFrame) -> list[str]:
@@ -97,22 +103,36 @@ def _local_ends(seen: pl.DataFrame) -> pl.DataFrame:
     return both.with_columns(value=pl.when(_col("key").is_not_null()).then("value"))
 
 
-def first_directory(seen: pl.DataFrame) -> SavedDirectory:
-    """For a whole history: its routers, and the first holder of each address."""
-    if not (seen["mac"].count() or seen["peer_mac"].count()):
-        return SavedDirectory()
-    claims = _local_ends(seen).filter(_col("value").is_not_null())
+def _routers(claims: pl.DataFrame) -> list[str]:
+    """A device that moves does not keep coming back to an address that it has only just left."""
     leased = claims.filter(~_col("key").str.contains(r":|^169\.254\."))
-    # A device that moves does not keep coming back to an address that it has only just left.
     is_back = (_col("key") != _col("key").shift()).over("value") & (
         _col("time").diff().over("value", "key").fill_null(2 * HOUR) < HOUR
     )
     often = (pl.len() >= _RETURNS) | ((_col("time") // (HOUR / 2)).n_unique() >= _RETURN_HALF_HOURS)
     returns = leased.filter(is_back).group_by("value", "key").agg(often=often).filter("often")
-    routers = sorted({*_gateways(seen), *returns["value"]})
-    firsts = claims.filter(~_col("value").is_in(routers)).unique("key", keep="first")
-    leases = firsts.sort("key").select("key", "value", owner="value").rows()
-    return SavedDirectory(leases=leases, routers=routers)
+    return returns["value"].to_list()
+
+
+def first_directory(seen: Spool, parts: int) -> SavedDirectory:
+    """For a whole history: its routers, and the first holder of each address."""
+    routers: set[str] = set()
+    firsts = []
+
+    def claims() -> Iterator[pl.DataFrame]:
+        for run in filter(_has_macs, seen.frames(_OF_ADDRESSES)):
+            routers.update(_gateways(run))
+            found = _local_ends(run).drop_nulls("value")
+            firsts.append(found.unique(["key", "value"], keep="first", maintain_order=True))
+            yield found
+
+    for part in Partitions(claims(), "value", parts):
+        routers.update(_routers(part))
+    if not firsts:
+        return SavedDirectory()
+    held = pl.concat(firsts).filter(~_col("value").is_in(list(routers))).unique("key", keep="first")
+    leases = held.sort("key").select("key", "value", owner="value").rows()
+    return SavedDirectory(leases=leases, routers=sorted(routers))
 
 
 class Directory:
@@ -165,7 +185,7 @@ class Directory:
         return {mac: address for address, mac in self._holders.items() if held[mac] == 1}
 
     def _with_devices(self, seen: pl.DataFrame) -> pl.DataFrame:
-        if not (len(self._leases) or seen["mac"].count() or seen["peer_mac"].count()):
+        if not (len(self._leases) or _has_macs(seen)):
             unnamed = pl.lit(None, pl.String)
             return seen.with_columns(device_id="device", peer_id="peer", host_name=unnamed)
         new = [one for one in _gateways(seen) if one not in (*self._devices, *self.routers)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hedgerow.core.progress import printable
 from hedgerow.core.quantities import quantity
 from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
 
@@ -26,9 +27,12 @@ def usual_peers(habit: Habit) -> list[str]:
     return [*habit.domains, *steady]
 
 
-def label(id_: str, device: Device | None) -> str:
-    if not device:
-        return id_
+def takes_any_outside_peer(habit: Habit) -> bool:
+    """Not if its servers only move behind known domains, as a stranger is then still a beacon."""
+    return habit.rotates_outside and not (habit.domains and habit.looks_up)
+
+
+def _label(id_: str, device: Device) -> str:
     others = ", ".join(filter(None, (device.host_name, device.address and id_)))
     return (device.address or id_) + f" ({others})" * bool(others)
 
@@ -48,9 +52,7 @@ def _habit_line(habit: Habit, baseline: Baseline) -> str:
     if more := len(known) - len(peers):
         peers.append(f"{more:,} more")
     peers += ["changing local peers"] * habit.rotates_local
-    peers += ["changing outside peers"] * (
-        habit.rotates_outside and not (habit.domains and habit.looks_up)
-    )
+    peers += ["changing outside peers"] * takes_any_outside_peer(habit)
     line = f"  {'serves' if habit.serves else 'uses'} {habit.habit} with {', '.join(peers)}: "
     line += f"{habit.flows:,} flow{'s' * (habit.flows != 1)}"
     return line + f", sending up to {quantity(habit.sent, 'bytes')}"
@@ -58,7 +60,7 @@ def _habit_line(habit: Habit, baseline: Baseline) -> str:
 
 def _device_lines(id_: str, device: Device, baseline: Baseline) -> Iterator[str]:
     flows, peers, failures = device.outbound
-    line = label(id_, device)
+    line = _label(id_, device)
     if not device.habits:
         yield f"{line} only answers other devices"
         return
@@ -85,10 +87,8 @@ def listing(baseline: Baseline) -> Iterator[str]:
         yield from map(printable, _device_lines(id_, device, baseline))
     if more := len(devices[_LISTED_DEVICES:]):
         yield f"and {more:,} more devices, which `hedgerow devices` lists."
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else text.encode("unicode_escape").decode()
+    if flags := sum(len(one.flags) for one in baseline.devices.values()):  # a long list scrolls
+        yield f"Habits to check: {flags:,}. They are marked CHECK, at the top of this list."
 
 
 def missing_context(baseline: Baseline) -> Iterator[str]:

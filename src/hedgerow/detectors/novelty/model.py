@@ -29,7 +29,6 @@ from hedgerow.flows.context import in_context
 from hedgerow.flows.dataset import adapted
 from hedgerow.flows.labels import Classes
 from hedgerow.flows.portable import available, portable
-from hedgerow.flows.roles import TrainingRoles
 from hedgerow.model.columns import ColumnSummary
 from hedgerow.model.contract import Model
 from hedgerow.model.fit import Misfit, column_misfits
@@ -160,7 +159,7 @@ class NoveltyModel(Model[NoveltyState]):
     def facts(self) -> Facts:
         return Facts(notes=list(self.cautions))
 
-    def review(self, roles: TrainingRoles) -> None:
+    def log_what_was_learnt(self) -> None:
         for line in listing(self.parameters.baseline):
             log.info(line)
         for caution in self.cautions:

@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from hedgerow.core.quantities import percent, span
-from hedgerow.detectors.novelty.baseline import HABIT, Device, Doubt, Flag, Habit
+from hedgerow.detectors.novelty.baseline import HABIT, Device, Doubt, Flag, Habit, HabitKey
 from hedgerow.detectors.novelty.identity import is_mac, is_random_mac
 from hedgerow.detectors.novelty.kinds import ABUSED
 from hedgerow.detectors.novelty.strangers import HALF_HOUR, ONE_MEETING
@@ -70,7 +71,7 @@ def _flag(device: str, reason: Doubt, habit: Habit | None, peer: str | None, tex
     )
 
 
-def _steady_peers(seen: pl.DataFrame) -> dict[tuple[str, bool, str], list[tuple[str, float]]]:
+def _steady_peers(seen: pl.DataFrame) -> dict[HabitKey, list[tuple[str, float]]]:
     """For each habit, the outside peers that it met at a steady interval or without a break."""
     calls = seen.lazy().filter("traffic", ~_col("peer_local"), ~_col("upkeep"), ~_col("serves"))
     gap = _col("time").diff()
@@ -89,6 +90,25 @@ def _steady_peers(seen: pl.DataFrame) -> dict[tuple[str, bool, str], list[tuple[
     )
     steady = table.filter(_col("is_steady") | _col("is_constant")).sort("key").collect()
     return steady.select(*HABIT, "key", _col("interval").fill_null(0)).rows_by_key(HABIT)
+
+
+@dataclass
+class Calls:
+    """What flags need of the flows, beside the habits that were learnt from them."""
+
+    steady: dict[HabitKey, list[tuple[str, float]]] = field(default_factory=dict)
+    unanswered: dict[str, int] = field(default_factory=dict)  # each device's targets
+    has_names: bool = False
+
+    def add(self, seen: pl.DataFrame) -> None:
+        """Takes all the rows of some devices."""
+        calls = seen.lazy().filter(
+            "is_first", ~_col("serves"), _col("peer_name").is_null(), _col("service") != NTP
+        )
+        targets = calls.group_by("device_id", "peer", "service").agg(_col("failed").all()).collect()
+        self.unanswered.update(targets.group_by("device_id").agg(_col("failed").sum()).rows())
+        self.steady |= _steady_peers(seen)
+        self.has_names |= seen["has_names"].any()
 
 
 def _is_failing(habit: Habit) -> bool:
@@ -163,26 +183,20 @@ def _habit_flags(
             )
 
 
-def with_flags(devices: Mapping[str, Device], seen: pl.DataFrame) -> dict[str, Device]:
-    devices, steady = with_makes(devices), _steady_peers(seen)
+def with_flags(devices: Mapping[str, Device], calls: Calls) -> dict[str, Device]:
+    devices = with_makes(devices)
     twins = Counter[int | None](one.make for one in devices.values() if one.make is not None)
     users: dict[int | None, Counter[tuple[str, str | None]]] = {None: Counter()}
     for one in devices.values():
         if one.make is not None:
             users.setdefault(one.make, Counter()).update(_traits(one))
-    calls = seen.lazy().filter(
-        "is_first", ~_col("serves"), _col("peer_name").is_null(), _col("service") != NTP
-    )
-    targets = calls.group_by("device_id", "peer", "service").agg(_col("failed").all()).collect()
-    unanswered = dict(targets.group_by("device_id").agg(_col("failed").sum()).rows())
     random = set(pl.DataFrame({"id": list(devices)}).filter(is_random_mac(_col("id")))["id"])
-    has_names = bool(seen["has_names"].any())
     for id_, one in devices.items():
-        flags = list(_device_flags(id_, one, unanswered.get(id_, 0), id_ in random))
+        flags = list(_device_flags(id_, one, calls.unanswered.get(id_, 0), id_ in random))
         for habit in one.habits:
-            calls_made = steady.get((id_, habit.serves, habit.habit), [])
+            steady = calls.steady.get((id_, habit.serves, habit.habit), [])
             flags += _habit_flags(
-                id_, habit, calls_made, twins[one.make], users[one.make], has_names
+                id_, habit, steady, twins[one.make], users[one.make], calls.has_names
             )
         if len(flags) > MAX_FLAGS:
             rest = _flag(

@@ -187,7 +187,7 @@ class Planter:
     def __init__(self, model: NoveltyModel, history: pl.DataFrame) -> None:
         self._baseline = model.parameters.baseline
         self.history = history.sort(judging_time(history), maintain_order=True)
-        self.seen = identified(self.history, model.local_networks, self._baseline)[0]
+        self.seen = pl.concat(identified([self.history], model.local_networks, self._baseline)[0])
 
     def victim(self, device_id: str, start: float) -> Victim | None:
         own = self.seen.filter("ours", _col("time").is_not_null(), device_id=device_id).sort("time")

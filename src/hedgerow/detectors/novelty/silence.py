@@ -14,6 +14,7 @@ from hedgerow.core.quantities import DAY, HOUR, MINUTE
 from hedgerow.core.validation import StrictModel
 from hedgerow.detectors.novelty.baseline import Baseline
 from hedgerow.flows.clock import Clock
+from hedgerow.flows.spool import Spool
 
 GAP_FACTOR, SHORTEST_SILENCE = 2.5, HOUR
 _SHORTEST_OUTAGE, _LONGEST_OUTAGE = HOUR / 2, 30 * DAY
@@ -24,6 +25,8 @@ _REGULAR = 20  # different minutes in which a device was heard
 _FIRST_GRACE = DAY  # for a device that has not been heard since training
 _MOST_UNHEARD = 0.25  # if more are, the source covers only part of the network
 
+_OF_SPEAKERS = ["device_id", "device", "peer_id", "peer", "time", "duration", "received"]
+_OF_SPEAKERS += ["ours", "inbound", "peer_local", "traffic", "failed"]
 _col = pl.col
 _HEARD = {"device_id": pl.String, "device": pl.String, "time": pl.Float64, "until": pl.Float64}
 
@@ -168,28 +171,46 @@ class Presence:
         )
 
 
-def outage_seconds(seen: pl.DataFrame) -> float:
+def outage_seconds(seen: Spool) -> float:
     """How long the whole network can be quiet. With one talker, every gap is that device's."""
-    if seen["device_id"].filter(seen["ours"] & ~seen["serves"]).n_unique() < 2:
+    talkers: set[str] = set()
+    minutes = []
+    for run in seen.frames(["device_id", "ours", "serves", "time"]):
+        talkers.update(run["device_id"].filter(run["ours"] & ~run["serves"]).unique().head(2))
+        minutes.append((run["time"] // MINUTE).drop_nulls().unique())
+    if len(talkers) < 2:
         return _LONGEST_OUTAGE
-    gaps = (seen["time"] // MINUTE).drop_nulls().unique().sort().diff() * MINUTE
+    gaps = pl.concat(minutes).unique().sort().diff() * MINUTE
     return min(max(_SHORTEST_OUTAGE, 2 * (gaps.quantile(0.99, "lower") or 0)), _LONGEST_OUTAGE)
 
 
-def longest_gaps(seen: pl.DataFrame, listened: Floats) -> Mapping[str, float]:
-    """Of the devices that were heard regularly, from the start of training to its end.
+def longest_gaps(seen: Spool, outage: float) -> tuple[Mapping[str, float], float]:
+    """The gaps of the devices that were heard regularly, and the listening time of all training.
 
     Gaps are between the starts of flows, since a log shows a long flow only when it is over.
     """
-    heard, end = _speakers(seen).sort("row").collect(), float(listened[-1])
-    at = _col("at")
+    presence, at, runs = Presence(SavedPresence(), outage), _col("at"), []
+    for run in seen.frames(_OF_SPEAKERS):
+        heard, listened = _speakers(run).sort("row").collect(), presence.listen(run["time"])[1]
+        runs.append(
+            heard.with_columns(at=listened[heard["row"].to_numpy()])
+            .group_by("device_id")
+            .agg(
+                first=at.first(),
+                last=at.last(),
+                gap=at.diff().max(),
+                minutes=(at // MINUTE).unique().head(_REGULAR),
+            )
+        )
+    first, last, end = _col("first"), _col("last"), presence.listened
+    between_runs = (first - last.shift()).max()
     table = (
-        heard.with_columns(at=listened[heard["row"].to_numpy()])
+        pl.concat(runs)
         .group_by("device_id")
         .agg(
-            gap=pl.max_horizontal(at.diff().max(), at.first(), end - at.last()),
-            minutes=(at // MINUTE).n_unique(),
+            gap=pl.max_horizontal(pl.max("gap"), between_runs, first.first(), end - last.last()),
+            minutes=_col("minutes").explode().n_unique(),
         )
     )
     regular = table.filter(_col("minutes") >= _REGULAR).select("device_id", "gap").rows()
-    return {device: gap for device, gap in regular if 3 * silence_limit(gap) <= end}
+    return {device: gap for device, gap in regular if 3 * silence_limit(gap) <= end}, end

@@ -1,6 +1,6 @@
 """Extending a baseline with later traffic, less whatever belongs to an incident."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
@@ -8,18 +8,16 @@ import polars as pl
 from hedgerow.core.errors import InputError
 from hedgerow.core.quantities import DAY, HOUR
 from hedgerow.detectors.novelty.baseline import Baseline, Device, Habit
-from hedgerow.detectors.novelty.commands import command_text, merged_commands, merged_topics
+from hedgerow.detectors.novelty.commands import merged_commands, merged_topics
 from hedgerow.detectors.novelty.habits import MAX_PEERS
-from hedgerow.detectors.novelty.learning import identified, learn
-from hedgerow.detectors.novelty.listing import label, printable, usual_peers
-from hedgerow.detectors.novelty.measures import is_habitual
+from hedgerow.detectors.novelty.learning import has_habits, identified, in_judging_order, learn
 from hedgerow.detectors.novelty.model import NoveltyModel
 from hedgerow.detectors.novelty.replay import replay
 from hedgerow.detectors.novelty.review import with_makes
+from hedgerow.flows.spool import Spool
 from hedgerow.incidents.alerts import MANY
 
 _BUILD_UP = 2 * DAY  # for which evidence is kept before an incident opens
-_NOTABLE_RISE = 1.5
 
 _col = pl.col
 Item = TypeVar("Item")
@@ -34,10 +32,13 @@ class Span(NamedTuple):
 
 
 def unexplained(
-    model: NoveltyModel, history: pl.DataFrame, remaining: Callable[[pl.DataFrame], pl.DataFrame]
+    model: NoveltyModel,
+    history: Iterable[pl.DataFrame],
+    remaining: Callable[[pl.DataFrame], pl.DataFrame],
 ) -> list[Span]:
     """The incidents that `watch` would report for this history, with that filter on its alerts."""
-    closed = (one for action, one in replay(model, history, None, remaining) if action == "closed")
+    changes = replay(model, in_judging_order(history), None, remaining)
+    closed = (one for action, one in changes if action == "closed")
     return [Span(one.device_id, one.start, one.end) for one in closed]
 
 
@@ -129,67 +130,23 @@ def _merged_device(old: Device, new: Device, is_whole: bool) -> Device:
     )
 
 
-def _habit_additions(old: Habit | None, new: Habit, is_general: bool) -> Iterator[str]:
-    what = f"{'serves' if new.serves else 'uses'} {new.habit}"
-    peers = [
-        one
-        for one in usual_peers(new)
-        if not old or one not in (*old.domains, *old.networks, *old.visited)
-    ]
-    if not old or (peers and not is_general):
-        yield (
-            what
-            + f" with {', '.join(peers[:10])}" * bool(peers)
-            + f" and {len(peers) - 10} more" * (len(peers) > 10)
-        )
-    if old and new.rotates_outside > old.rotates_outside:
-        yield f"{what} with changing outside peers"
-    for one in new.commands:
-        if not old or one not in old.commands:
-            yield f"sends '{command_text(one.function, one.first, one.last)}' to {one.peer}"
-    yield from (f"may {one}" for one in new.topics if not old or one not in old.topics)
-    if old and (most := new.peaks.get("day_sent", 0)) > _NOTABLE_RISE * old.peaks.get(
-        "day_sent", most
-    ):
-        before = old.peaks["day_sent"]
-        yield f"sends up to {most:,.0f} bytes a day over {new.habit}, not {before:,.0f}"
-
-
-def _additions(old: Baseline, new: Baseline) -> Iterator[str]:
-    for id_, device in new.devices.items():
-        before, name = old.devices.get(id_), label(id_, device)
-        if not before:
-            yield f"{name} is a new device"
-        elif device.general_purpose > before.general_purpose:
-            yield f"{name} is taken for a phone or a computer"
-        habits = {(one.habit, one.serves): one for one in (before.habits if before else ())}
-        for one in device.habits:
-            added = _habit_additions(
-                habits.get((one.habit, one.serves)), one, device.general_purpose
-            )
-            yield from (f"{name} {text}" for text in added)
-        yield from (
-            f"{name}  CHECK: {one.text}"
-            for one in device.flags
-            if not before or one not in before.flags
-        )
-
-
 def extended(
-    model: NoveltyModel, history: pl.DataFrame, suspect: Sequence[Span]
-) -> tuple[NoveltyModel, list[str]]:
-    """The model that also takes this history to be normal, and in words what that adds."""
+    model: NoveltyModel, history: Iterable[pl.DataFrame], suspect: Sequence[Span]
+) -> NoveltyModel:
+    """The model that also takes this history to be normal."""
     old = model.parameters.baseline
-    seen, directory = identified(history, model.local_networks, old)
-    is_suspect = _is_suspect(seen, list(old.devices), suspect)
-    if (seen := seen.filter(~is_suspect)).filter(is_habitual).is_empty():
+    runs, directory = identified(history, model.local_networks, old)
+    seen, is_whole = Spool(), True
+    for run in runs:
+        is_suspect = _is_suspect(run, list(old.devices), suspect)
+        is_whole &= not is_suspect.any()
+        seen.append(run.filter(~is_suspect))
+    if not has_habits(seen):
         raise InputError("Every flow of a device belongs to an incident, so nothing can be learnt.")
     new = learn(seen, directory, old)
     devices = dict(old.devices)
     for id_, one in new.devices.items():
-        devices[id_] = (
-            _merged_device(devices[id_], one, not is_suspect.any()) if id_ in devices else one
-        )
+        devices[id_] = _merged_device(devices[id_], one, is_whole) if id_ in devices else one
     merged = Baseline(
         devices=with_makes(devices),
         seconds=old.seconds + new.seconds,
@@ -198,4 +155,4 @@ def extended(
         routers=new.routers,
         leases=old.leases | new.leases,
     )
-    return model.with_baseline(merged), list(map(printable, _additions(old, merged)))
+    return model.with_baseline(merged)

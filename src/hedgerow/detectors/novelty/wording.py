@@ -5,11 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.core.quantities import DAY, HOUR, MINUTE, quantity, span
+from hedgerow.core.quantities import HOUR, WINDOW_NAMES, quantity, span
 from hedgerow.detectors.novelty.kinds import LOGINS
 
 Row = Mapping[str, Any]
-_WINDOWS = {MINUTE: "a minute", HOUR: "an hour", DAY: "a day"}
 _NOUNS = {"failures": "failed flows", "targets": "different addresses and ports"}
 
 
@@ -34,7 +33,7 @@ def _pace(row: Row) -> str:
 def _measured(row: Row, device: str, peer: str) -> str:
     kind, service, measure = row["kind"], row["service"], row["measure"]
     amount = f"{row['value']:,.0f} {_NOUNS.get(measure, measure)}"
-    size, window = quantity(round(row["value"]), "bytes"), _WINDOWS.get(row["window"])
+    size, window = quantity(round(row["value"]), "bytes"), WINDOW_NAMES.get(row["window"])
     usual = f"{'usually' if row['known'] else 'other devices'} at most {row['usual']:,.0f}"
     toward = f"{'from' if row['serves'] else 'to'} {peer}"
     match kind:

@@ -10,7 +10,7 @@ import time
 from hedgerow.gateway.delivery.broker import Broker, Publisher
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.history import WAITING
-from hedgerow.gateway.words.directory import Directory
+from hedgerow.gateway.words.directory import DeviceNames
 from hedgerow.gateway.words.status import Status
 from hedgerow.incidents.alerts import SEVERITIES
 from hedgerow.version import __version__
@@ -51,7 +51,7 @@ class HomeAssistant:
         }
 
     def _messages(self, state: StateFile) -> dict[str, str]:
-        status, directory = Status.of(state), Directory(state)
+        status, directory = Status.of(state), DeviceNames(state)
         is_on = bool(status.waiting or status.blindness)
         messages = self._sensor("", "Hedgerow", is_on, summary=status.headline)
         waiting = state.history.tally(WAITING, "device")

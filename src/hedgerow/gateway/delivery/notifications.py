@@ -24,7 +24,7 @@ from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.queues import Queued
 from hedgerow.gateway.words import terms
 from hedgerow.gateway.words.digest import take_digest
-from hedgerow.gateway.words.directory import Directory
+from hedgerow.gateway.words.directory import DeviceNames
 from hedgerow.gateway.words.stories import tell
 from hedgerow.incidents.alerts import SEVERITIES
 
@@ -130,7 +130,7 @@ class NotificationSink(Sink):
                 continue
             entry = Entry.of(record)
             if self._is_news(entry, latest.get(entry.id) or state.history.last_sent(entry.id)):
-                story = tell(entry, directory := directory or Directory(state))
+                story = tell(entry, directory := directory or DeviceNames(state))
                 title = f"{terms.URGENCY[entry.severity]}: {story.title}"
                 link = self._link(f"incidents/{entry.id}")
                 messages.append(_message(title, [story.happened, story.advice], entry.rank, link))

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, NonNegativeInt
 
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import DAY
 from hedgerow.core.validation import StrictModel
 from hedgerow.gateway.sources.feed import Feed, Source
 from hedgerow.gateway.sources.rotation import (
@@ -29,7 +30,7 @@ from hedgerow.gateway.sources.rotation import (
 from hedgerow.readers.batch import Batch
 from hedgerow.readers.compression import plain_name
 
-_DAY = 86_400  # within which an older copy may yet be compressed, and so seem new
+_LATE_COPY = DAY  # within which an older copy may yet be compressed, and so seem new
 _TAIL_BYTES = 512
 _REMEMBERED_FILES = 1_000
 _CLOCK_SLACK = 1.0  # seconds; files are dated by a coarser clock
@@ -76,7 +77,7 @@ class FollowedLog(Source):
             self._place.modified = time.time() - _CLOCK_SLACK
             with suppress(FileNotFoundError):
                 self._open(stored_as(path))
-            earlier = rotations(path, self._place.modified - _DAY)[-_REMEMBERED_FILES:]
+            earlier = rotations(path, self._place.modified - _LATE_COPY)[-_REMEMBERED_FILES:]
             self._place.finished = [digest(head_of(old)) for old, _ in earlier]
         else:
             self._place = _Place.model_validate(saved)
@@ -187,7 +188,7 @@ class FollowedLog(Source):
         except FileNotFoundError:
             self._searched_at = time.monotonic()
             # So that the search for a log that never comes does not grow by the day.
-            self._place.modified = max(self._place.modified, time.time() - _DAY)
+            self._place.modified = max(self._place.modified, time.time() - _LATE_COPY)
 
     def _was_truncated(self) -> bool:
         place = self._place

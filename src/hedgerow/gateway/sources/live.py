@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from hedgerow.core.progress import log
+from hedgerow.core.quantities import HOUR
 from hedgerow.gateway.sources.feed import Source
 from hedgerow.readers.batch import Batch, Origin
 from hedgerow.readers.captures.frames import FRAME, Frames
@@ -12,7 +13,7 @@ from hedgerow.readers.captures.interface import Interface
 from hedgerow.readers.captures.meter import BATCH_ROWS, Meter
 
 _RELEASE_SECONDS = 0.5
-_COMPLAINT_SECONDS = 3_600
+_COMPLAINT_SECONDS = HOUR
 
 
 class LiveCapture(Source):

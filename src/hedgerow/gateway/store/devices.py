@@ -25,7 +25,7 @@ Total = Literal["flows", "sent", "received"]
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceRow:
     id: str
     address: str
     host_name: str | None
@@ -88,9 +88,9 @@ class Devices:
         self._db.executemany("INSERT OR IGNORE INTO watched VALUES (?)", ([one] for one in hours))
         self._db.keep_latest("watched", MAX_WATCHED_HOURS)
 
-    def all(self) -> dict[str, Device]:
+    def all(self) -> dict[str, DeviceRow]:
         query = "SELECT id, address, host_name, heard, summary IS NOT NULL FROM devices"
-        return {row[0]: Device(*row) for row in self._db.rows(query)}
+        return {row[0]: DeviceRow(*row) for row in self._db.rows(query)}
 
     def summary(self, device: str) -> dict[str, Any] | None:
         """As `hedgerow devices --json` gives it."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hedgerow.core.errors import InputError, listed
+from hedgerow.core.quantities import DAY
 from hedgerow.gateway.entries import Entry, Verdict
 from hedgerow.gateway.store.database import Database
 from hedgerow.incidents.alerts import SEVERITIES
@@ -61,7 +62,7 @@ class Selection:
             terms["verdict = ?"] = [self.verdict]
         if self.waiting:
             undecided = "verdict IS NULL AND (is_open OR +severity > 0 OR written > ?)"
-            recently = time.time() - LOW_WAITS_DAYS * 86_400
+            recently = time.time() - LOW_WAITS_DAYS * DAY
             terms[f"({undecided} OR verdict = 'real' AND is_open)"] = [recently]
         return " AND ".join(terms), [value for values in terms.values() for value in values]
 

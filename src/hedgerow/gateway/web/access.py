@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from hedgerow.core.quantities import DAY
 from hedgerow.gateway.endpoints import is_loopback
 
-COOKIE, SESSION_SECONDS = "hedgerow", 30 * 86_400
+COOKIE, SESSION_SECONDS = "hedgerow", 30 * DAY
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "

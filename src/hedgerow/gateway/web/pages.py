@@ -11,19 +11,19 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from hedgerow.core.errors import InputError
-from hedgerow.core.quantities import HOUR
+from hedgerow.core.quantities import DAY, HOUR
 from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule, narrowest_rule
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.history import WAITING, Selection
 from hedgerow.gateway.web.charts import activity_chart, incident_charts
-from hedgerow.gateway.words.directory import Directory
+from hedgerow.gateway.words.directory import DeviceNames
 from hedgerow.gateway.words.isolation import UNDO, isolating_rules
 from hedgerow.gateway.words.status import Status
 
 PER_PAGE = 50
 _ON_HOME, _ON_DEVICE, _IN_SUMMARY, _DEVICES_PER_PAGE = 20, 10, 200, 500
-_NOTICE_SECONDS = 3 * 86_400
+_NOTICE_SECONDS = 3 * DAY
 _FILTERS = {
     "all": Selection(),
     "waiting": WAITING,
@@ -41,8 +41,8 @@ class Visit:
         self.state, self.given = state, given
 
     @cached_property
-    def directory(self) -> Directory:
-        return Directory(self.state)
+    def directory(self) -> DeviceNames:
+        return DeviceNames(self.state)
 
     @cached_property
     def page(self) -> int:

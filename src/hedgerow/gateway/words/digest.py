@@ -3,10 +3,11 @@
 import time
 from datetime import timedelta
 
+from hedgerow.core.quantities import DAY
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.history import WAITING, Selection
 from hedgerow.gateway.words import terms
-from hedgerow.gateway.words.directory import Directory
+from hedgerow.gateway.words.directory import DeviceNames
 from hedgerow.gateway.words.status import Status
 from hedgerow.gateway.words.stories import tell
 
@@ -14,7 +15,7 @@ _LISTED = 8
 
 
 def _lines(state: StateFile, since: float) -> list[str]:
-    status, directory, history = Status.of(state), Directory(state), state.history
+    status, directory, history = Status.of(state), DeviceNames(state), state.history
     recent = Selection(written_after=since)
     heard = sum((device.heard or 0) >= since for device in directory.devices.values())
     lines = [f"Hedgerow's daily summary: {status.headline}"]
@@ -39,7 +40,7 @@ def take_digest(state: StateFile, sink: str, hour: int, minute: int) -> list[str
     today = terms.local(now).replace(hour=hour, minute=minute, second=0, microsecond=0)
     due = (today if today.timestamp() <= now else today - timedelta(1)).timestamp()
     last = state.db.fact(fact)
-    if last is not None and due <= last <= now + 86_400:  # further ahead, the clock was wrong
+    if last is not None and due <= last <= now + DAY:  # further ahead, the clock was wrong
         return None
     state.db.set_fact(fact, now)
     return _lines(state, last) if last is not None and last < due else None

@@ -5,18 +5,18 @@ from typing import Any
 
 from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.state import StateFile
-from hedgerow.gateway.store.devices import Device
+from hedgerow.gateway.store.devices import DeviceRow
 from hedgerow.gateway.words import terms
 from hedgerow.incidents.alerts import MANY, NOBODY
 
 _NOBODY = {MANY: "Many devices", NOBODY: "The network"}
 
 
-class Directory:
+class DeviceNames:
     def __init__(self, state: StateFile, summaries: Sequence[Mapping[str, Any]] = ()) -> None:
         """`summaries` are a model's, if it may not be the one that `watch` has."""
         self.devices = state.devices.all() | {
-            one["id"]: Device(one["id"], one["address"], one["host_name"], None, True)
+            one["id"]: DeviceRow(one["id"], one["address"], one["host_name"], None, True)
             for one in summaries
         }
         self._names: dict[str, str] = state.db.fact("names", {}) | state.decisions.names()

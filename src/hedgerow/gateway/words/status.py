@@ -4,12 +4,13 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
+from hedgerow.core.quantities import MINUTE
 from hedgerow.gateway.state import StateFile
 from hedgerow.gateway.store.history import WAITING
 from hedgerow.gateway.words import terms
 from hedgerow.incidents.alerts import SEVERITIES
 
-SENSOR_SILENT_SECONDS = 1_800
+SENSOR_SILENT_SECONDS = 30 * MINUTE
 
 
 @dataclass(frozen=True)

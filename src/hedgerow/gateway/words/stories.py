@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hedgerow.gateway.entries import Entry
 from hedgerow.gateway.rules import AllowRule
 from hedgerow.gateway.words import terms
-from hedgerow.gateway.words.directory import Directory
+from hedgerow.gateway.words.directory import DeviceNames
 from hedgerow.incidents.alerts import MANY, MAX_LISTED
 
 
@@ -219,7 +219,7 @@ def _template(entry: Entry) -> Story:
     return _OTHER if "{peak}" in story.happened and not entry.evidence else story
 
 
-def tell(entry: Entry, directory: Directory) -> Story:
+def tell(entry: Entry, directory: DeviceNames) -> Story:
     count = entry.peer_count if len(entry.peers) >= MAX_LISTED else 0
     details = terms.joined(entry.details)
     parts = {
@@ -242,7 +242,7 @@ def tell(entry: Entry, directory: Directory) -> Story:
     return _template(entry).filled(parts)
 
 
-def doubt(flag: Mapping[str, str], directory: Directory) -> Story:
+def doubt(flag: Mapping[str, str], directory: DeviceNames) -> Story:
     """A habit that training flagged."""
     parts = {
         "who": directory.name(flag["device"]),
@@ -252,7 +252,7 @@ def doubt(flag: Mapping[str, str], directory: Directory) -> Story:
     return _DOUBTS[flag["reason"]].filled(parts)
 
 
-def conditions(rule: AllowRule, directory: Directory) -> list[tuple[str, str]]:
+def conditions(rule: AllowRule, directory: DeviceNames) -> list[tuple[str, str]]:
     """A label and a phrase for each thing that the rule asks."""
 
     def any_of(items: list[str]) -> str:

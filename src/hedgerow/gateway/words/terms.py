@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from hedgerow.core.quantities import number
+from hedgerow.core.quantities import HOUR, MINUTE, WINDOW_NAMES, roughly, span
 
 URGENCY = {"critical": "Act now", "high": "Look today", "medium": "Worth a look", "low": "Minor"}
 _SERVICES = {
@@ -50,7 +50,6 @@ _ATTACKS = {  # by what data sets call their classes
     "mitm|spoof": "one device posing as another",
     "exploit|injection|xss|shellcode": "an attempt to break in through a flaw",
 }
-_WINDOWS = {0: "", 60: " in a minute", 3_600: " in an hour", 86_400: " in a day"}
 _LATEST_TIME = 253_402_100_000  # in the year 9999 in every time zone
 
 
@@ -91,21 +90,14 @@ def attack(name: str) -> str:
 def size(amount: float) -> str:
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if amount >= scale:
-            return f"{number(float(f'{amount / scale:.2g}'))} {unit}"
+            return f"{roughly(amount / scale)} {unit}"
     return counted(amount, "byte")
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
-        if seconds >= 2 * scale:
-            return counted(seconds / scale, unit)
-    return counted(seconds, "second")
 
 
 def amount(measure: str, value: float) -> str:
     if measure.startswith("bytes"):
         return size(value)
-    return duration(value) if measure == "seconds" else counted(value, _NOUNS.get(measure, measure))
+    return span(value) if measure == "seconds" else counted(value, _NOUNS.get(measure, measure))
 
 
 def measure_title(measure: str) -> str:
@@ -114,7 +106,7 @@ def measure_title(measure: str) -> str:
 
 
 def within(window: int) -> str:
-    return _WINDOWS.get(window, f" in {duration(window)}")
+    return f" in {WINDOW_NAMES.get(window) or span(window)}" if window else ""
 
 
 def local(seconds: float) -> datetime:
@@ -136,6 +128,6 @@ def when(seconds: float) -> str:
 
 def ago(seconds: float) -> str:
     passed = time.time() - seconds
-    if passed < -3_600:  # a sensor's clock may be wrong
+    if passed < -HOUR:  # a sensor's clock may be wrong
         return when(seconds)
-    return "just now" if passed < 120 else f"{duration(passed)} ago"
+    return "just now" if passed < 2 * MINUTE else f"{span(passed)} ago"
