@@ -186,7 +186,8 @@ class _Totals:
             shown = part.select(test.any().alias(name) for name, test in _SHOWS.items())
             self.context.update(name for name in _SHOWS if shown[name].item())
             self.has_times |= part["time"].count() > 0
-            habits += with_habit(part, roaming).filter(is_habitual).n_unique(HABIT)
+            habitual = with_habit(part, roaming).lazy().filter(is_habitual)
+            habits += habitual.select(HABIT).unique().collect().height
         self.devices = _devices(hosts).join(
             pl.concat(domains), "device_id", "left", maintain_order="left"
         )
