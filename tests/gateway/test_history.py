@@ -50,6 +50,9 @@ def test_incidents_gives_each_latest_record_while_watch_runs(cli, model, log, st
     assert list(map(json.loads, printed.splitlines())) == list(latest.values())
     assert len(latest) == 2
     assert all(name[:8] in table for name in latest)
+    for name in latest:
+        cli("allow", state, name)
+    assert cli("incidents", state, "--waiting").stdout == "Nothing needs a look.\n"
 
 
 def test_an_open_incident_is_kept_current_between_its_records(model, log, state):

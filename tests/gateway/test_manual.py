@@ -28,7 +28,7 @@ def test_the_walk_through_runs_and_prints_what_it_shows(blocks, shell, tmp_path)
     write(log, HEADER + lines(telnet(0), flow(port=8443)))
     said += shell("".join(rest), tmp_path)
     assert [shown for shown in blocks("docs/gateway.md", "text") if shown.strip() not in said] == []
-    assert "Alerts allowed: 1" in said
+    assert "Alerts allowed: 1" in said and "Habits to check: " in said
 
 
 def test_the_operating_page_s_allow_list_and_update_run(blocks, shell, model, tmp_path):
