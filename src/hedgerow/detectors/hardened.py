@@ -39,6 +39,10 @@ def _unreliable(layout: Layout) -> set[str]:
 
 
 def hardened_inputs(job: Job) -> _Inputs:
+    return job.once("hardened inputs", _choose_inputs)
+
+
+def _choose_inputs(job: Job) -> _Inputs:
     """Only what a sender cannot move, or can only raise."""
     policies = policies_to_prove(job.policies)
     frame, moves = job.roles.fit.frame, trends(policies)

@@ -44,7 +44,7 @@ def assemble(name: str, job: Job, heads: Sequence[Head]) -> FlowModel:
     adds_predictor = needs_predictor and job.predicts_classes and scorer.stored_as
     return FlowModel(
         name=name,
-        input_schema=job.schema.summarising(fit.frame, fit.count),
+        input_schema=job.once("summaries", lambda _: job.schema.summarising(fit.frame, fit.count)),
         layers=tuple(heads),
         class_names=fit.classes.names,
         benign_classes=fit.classes.benign,
@@ -65,13 +65,21 @@ def _fit_head(layer: Layer, job: Job) -> Head:
     return with_proof(head, job.policies) if layer.proved else head
 
 
+def _something_varies(job: Job) -> bool:
+    """The first column usually answers it."""
+    frame = job.roles.fit.frame
+    return any(
+        Encoder.as_in_paper(frame, {name: kind}, scaled=False).coarsened(frame).sources
+        for name, kind in job.columns.items()
+    )
+
+
 def fit_model(name: str, job: Job) -> Model:
     """A built-in detector, by its name in the registry."""
     detector = find_detector(name)
     if detector.fit_model:
         return detector.fit_model(job)
-    frame = job.roles.fit.frame
-    if not Encoder.as_in_paper(frame, job.columns, scaled=False).coarsened(frame).sources:
+    if not _something_varies(job):
         raise InputError("No feature varies among the training rows, so there is nothing to learn.")
     if why := detector.obstacle(job):
         raise InputError(f"There is no {name} detector for this table: {why}.")

@@ -21,7 +21,8 @@ from hedgerow.threat.layout import Layout
 UNFAMILIAR_METRICS = rate_names("_unfamiliar")
 LATER_METRICS = rate_names("_later")
 UNSEEN_METRICS = with_intervals("fnr_unseen")
-_MOST_CLASSES, _UNSEEN_FIT_ROWS = 20, 50_000
+_MOST_CLASSES = 20
+_UNSEEN_FIT_ROWS, _QUICK_UNSEEN_FIT_ROWS = 50_000, 8_000
 _SLOW_SECONDS = 60  # for a fit of someone else's estimator
 
 
@@ -91,7 +92,8 @@ def _job_without(class_index: int, job: Job) -> Job | None:
     fit, *others = (rows.take(rows.class_index != class_index) for rows in vars(job.roles).values())
     if not all(rows.attack.any() for rows in (fit, *others)):
         return None
-    fit = stratified_sample(fit, _UNSEEN_FIT_ROWS, np.random.default_rng(job.seed))
+    most = _QUICK_UNSEEN_FIT_ROWS if job.settings.quick else _UNSEEN_FIT_ROWS
+    fit = stratified_sample(fit, most, np.random.default_rng(job.seed))
     return replace(job, roles=TrainingRoles(fit, *others), predicts_classes=False)
 
 

@@ -146,7 +146,8 @@ def _fit(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
 
 def fit_pipeline(job: Job, encoder: str, classifier: str) -> CapsuleScorer:
     """`encoder` is ae, sae, cae or scae, or is empty for none."""
-    return job.once(("pipeline", encoder, classifier), lambda job: _fit(job, encoder, classifier))
+    fit = partial(_fit, encoder=encoder, classifier=classifier)
+    return job.once(("pipeline", encoder, classifier), fit, costly=job.settings.quick)
 
 
 def fit_private(job: Job) -> PrivateScorer:

@@ -6,8 +6,6 @@ Kinds of move, and columns, are chosen in proportion to how far they have lowere
 A change that leaves the score level is kept, which lets the search cross the plateaus of trees.
 """
 
-import itertools
-
 import numpy as np
 
 from hedgerow.core.arrays import Bools, Floats, Ints
@@ -19,7 +17,7 @@ _SMALLEST_STEP = 1e-7  # as a share of the distance to the box's face
 _SCOUTING = 8  # opening queries that change every column
 _PATIENCE = 60  # queries without progress before a flow starts afresh
 _MAX_PROPOSALS = 220  # those that change nothing cost no query, so they need their own limit
-_BATCH, _MOST_TURNS = 1_024, 4  # where few flows are left, each gets several proposals at once
+_BATCH, _MOST_TURNS = 1_024, 8  # where few flows are left, each gets several proposals at once
 _FOR_EVERY_FLOW = 16  # proposals, before a search that gives up keeps to the hopeful flows
 _HOPEFUL, _HOPEFUL_FOR_EACH_EVASION = 100, 12
 
@@ -135,13 +133,16 @@ def multiscale_search(
     propose = _Proposer(oracle, benign, rng)
     point, score = oracle.best.copy(), oracle.best_score.copy()
     stalled, made = np.zeros((2, len(score)), np.int64)
-    for round_ in itertools.count():
-        wanted = _hopeful(oracle, searched) if gives_up and round_ >= _FOR_EVERY_FLOW else searched
+    while True:
+        furthest = int(made.max(initial=0))
+        wanted = (
+            _hopeful(oracle, searched) if gives_up and furthest >= _FOR_EVERY_FLOW else searched
+        )
         if not len(slots := np.intersect1d(wanted[made[wanted] < _MAX_PROPOSALS], oracle.active())):
             return
-        turns = int(np.clip(min(_BATCH // len(slots), round_ // _SCOUTING + 1), 1, _MOST_TURNS))
+        turns = int(np.clip(min(_BATCH // len(slots), furthest // 4 + 2), 1, _MOST_TURNS))
         restart, before = stalled[slots] >= _PATIENCE, oracle.best_score[slots]
-        afresh = restart | (round_ < _SCOUTING)
+        afresh = restart | (furthest < _SCOUTING)
         each = slots.repeat(turns)
         proposed = propose(each, point[each], afresh.repeat(turns))
         values, tried = oracle.ask_in_turn(
