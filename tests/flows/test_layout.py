@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow import InputError
+from hedgerow.flows.categories import category_codes
 from hedgerow.flows.census import take_census
 from hedgerow.flows.explicit_profile import explicit_profile
 from hedgerow.flows.leakage import find_leaks
 from hedgerow.flows.profile import load_profile, profile_names
+from hedgerow.readers.names import folded
 from hedgerow.threat.binding import bind_policies
 
 
@@ -313,3 +315,14 @@ def test_aliased_columns_keep_the_tables_names():
     assert followers["Min Packet Length"] is None
     other = flows.alike(flows.to_frame().rename({"Min Packet Length": "Pkt_Len_Min"}))
     assert other.first.frame.columns == names
+
+
+@given(
+    st.lists(st.none() | st.sampled_from(["TCP", "tcp", "6.0", "6", "\uff55dp.", ""]) | st.text())
+)
+def test_categories_are_numbered_as_their_folded_spellings(cells):
+    values, text = ["6", "tcp", "udp"], pl.Series(cells, dtype=pl.String)
+    spelt = pl.select(folded(pl.lit(text).fill_null("UDP"))).to_series()
+    expected = [values.index(one) if one in values else -1 for one in spelt]
+    for _ in range(2):  # the second time, its spellings are remembered
+        assert category_codes(text, values, "UDP").tolist() == expected

@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.profile import PolicySpec, Profile
+from hedgerow.threat.attacks.multiscale import multiscale_search
 from hedgerow.threat.attacks.registry import ATTACKS
 from hedgerow.threat.binding import bind_policies
 from hedgerow.threat.bracket import attack_once, bracket
@@ -106,7 +107,8 @@ def test_every_query_is_valid_and_counted(attack):
     oracle = Oracle(cohort, spy, rows, target.score(cohort.frame))
     attack_once(attack.search, oracle, 0.3, np.ones(len(rows), bool), cohort.original, rng)
     queries = pl.concat(asked[:-1])  # the last call is the recheck
-    assert queries.height == oracle.queries.sum()
+    # What was scored in one batch with a success, and after it, is not counted.
+    assert 0 <= queries.height - oracle.queries.sum() < 8 * oracle.evaded.sum()
     assert oracle.queries.max() <= MAX_QUERIES
     assert (queries["size"] == queries["size"].round()).all()
     assert queries["size"].is_between(0, 15).all()
@@ -119,6 +121,41 @@ def test_every_query_is_valid_and_counted(attack):
     assert (after["total"] == (before["total"] + step["size"] + 2 * step["pkts"]).clip(0)).all()
     assert ((target.score(after) < target.threshold) == oracle.evaded).all()
     assert oracle.evaded.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_asking_in_turn_is_asking_one_after_another(seed):
+    cohort, target, _, rng = scene(seed)
+    rows = np.arange(len(cohort))
+    together, apart = (Oracle(cohort, target, rows, target.score(cohort.frame)) for _ in range(2))
+    for oracle in (together, apart):
+        oracle.open(0.1, rows % 7 > 0, max_queries=6)
+    for _ in range(3):
+        proposed = cohort.original[:, None] + rng.integers(-1, 2, (len(rows), 4, 2))
+        _, scores = together.ask_in_turn(rows, proposed, cohort.original)
+        for turn in range(4):
+            assert (apart.ask(rows, proposed[:, turn], cohort.original)[1] == scores[:, turn]).all()
+    for state in ("queries", "evaded", "best", "best_score", "rejected"):
+        np.testing.assert_array_equal(getattr(together, state), getattr(apart, state))
+    assert together.evaded.any()
+    assert together.queries.max() == 6
+
+
+def test_a_search_that_gives_up_still_finds_the_few_flows_near_the_threshold():
+    """Each evasion needs a narrow range of one column, and only 40 of 2,000 flows have one."""
+    rng, rows = np.random.default_rng(0), np.arange(2_000)
+    frame = pl.DataFrame({"size": rng.random(2_000), "gap": np.where(rows < 40, 0.0, 0.3)})
+    spec = PolicySpec(budgets=[1.0], change={"size": {}})
+    kinds = dict.fromkeys(frame.columns, "number")
+    (policy,) = bind_policies({"p": spec}, frame, kinds, Profile(name="p"))
+    target = Target(lambda f: (0.4999 + f["gap"] + (f["size"] - 0.3).abs() / 9).to_numpy(), 0.5)
+    cohort, oracles = Cohort(policy, frame), []
+    for search in (multiscale_search, ATTACKS["multi-scale"].search):
+        oracles.append(Oracle(cohort, target, rows, target.score(frame)))
+        attack_once(search, oracles[-1], 1.0, rows >= 0, cohort.original, rng)
+    full, sparing = oracles
+    assert full.evaded.sum() == sparing.evaded.sum() == 40
+    assert sparing.queries.sum() < full.queries.sum() / 2
 
 
 def test_a_success_that_does_not_repeat_is_not_counted():

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import chain
 from multiprocessing.connection import wait
 from typing import Any
 
 from hedgerow.auditing.plan import AuditPlan
 from hedgerow.auditing.stages.registry import STAGES
 from hedgerow.auditing.trial import FIT, Step
-from hedgerow.auditing.worker import Done, PendingSteps, Worker, run_here
+from hedgerow.auditing.worker import Done, PendingSteps, Worker, announce, run_here
 from hedgerow.core.processes import Remote, remote
 from hedgerow.core.threads import thread_count
 from hedgerow.model.contract import Model
@@ -88,11 +87,9 @@ class Schedule:
 
 def _is_extended() -> bool:
     """Whether this program has registered a stage or an attack, which a worker would not know."""
-    stages, attacks = (
-        (one.assess for one in STAGES.values()),
-        (one.search for one in ATTACKS.values()),
-    )
-    homes = (getattr(one, "func", one).__module__ for one in chain(stages, attacks))
+    functions: list[object] = [one.assess for one in STAGES.values()]
+    functions += [one.search for one in ATTACKS.values()]
+    homes = (getattr(one, "func", one).__module__ for one in functions)
     return not all(home.startswith("hedgerow.") for home in homes)
 
 
@@ -115,6 +112,7 @@ def _run_in_workers(plan: AuditPlan, pending: Sequence[PendingSteps], count: int
         for index, worker in enumerate(workers):
             if worker not in busy and (found := schedule.next_for(index)):
                 step, model = found
+                announce(step)
                 worker.call(step, candidates[step.detector], model)
                 busy.append(worker)
 

@@ -45,7 +45,6 @@ class Worker:
         """`model` is needed only where this worker has not yet seen it."""
         trial = self._trial_for(step.seed, candidate.sequential)
         if step.name == FIT:
-            log.info(f"Seed {step.seed}: {candidate.name}")
             self._models[candidate.name], findings = trial.fit(candidate)
             return Done(
                 step, findings, self._models[candidate.name] if candidate.built_in else None
@@ -55,8 +54,14 @@ class Worker:
         return Done(step, trial.assess(candidate, self._models[candidate.name], step.name), None)
 
 
+def announce(step: Step) -> None:
+    if step.name == FIT:
+        log.info(f"Seed {step.seed}: {step.detector}")
+
+
 def run_here(plan: AuditPlan, pending: Iterable[PendingSteps]) -> Iterator[Done]:
     worker = Worker(plan)
     for work in pending:
         for step in work.steps:
+            announce(step)
             yield worker(step, work.candidate, work.model)
