@@ -31,6 +31,11 @@ def _can_move(step: Step) -> bool:
     return step.name != FIT and STAGES[step.name].needs_only_model
 
 
+def _turn(step: Step) -> tuple[bool, float]:
+    """Those that can move come last, the longest of them first, so that workers end together."""
+    return _can_move(step), -STAGES[step.name].cost if _can_move(step) else 0
+
+
 @dataclass
 class _Lane:
     """What we know of one worker."""
@@ -46,32 +51,35 @@ class Schedule:
     def __init__(self, pending: Sequence[PendingSteps], workers: int) -> None:
         self._lanes = [_Lane() for _ in range(workers)]
         self._unstarted: dict[Family, list[Step]] = defaultdict(list)
-        for work in pending:
+        for work in sorted(pending, key=lambda one: not one.candidate.fits_slowly):
             self._unstarted[work.steps[0].seed, work.candidate.family] += work.steps
         self._models = {(w.steps[0].seed, w.candidate.name): w.model for w in pending if w.model}
 
     def fitted(self, step: Step, model: Model) -> None:
         self._models[step.seed, step.detector] = model
 
-    def _start_family(self, lane: _Lane) -> list[Step]:
+    def _start_family(self, lane: _Lane) -> None:
         """One of its own seed, whose parts it has; or else of a seed that no one else has begun."""
         taken = {one.seed for one in self._lanes}
         family = min(self._unstarted, key=lambda one: (one[0] != lane.seed, one[0] in taken))
-        return sorted(self._unstarted.pop(family), key=_can_move)
+        if family[0] == lane.seed or not lane.waiting:
+            lane.waiting = sorted(lane.waiting + self._unstarted.pop(family), key=_turn)
 
-    def _take_over(self) -> list[Step]:
+    def _take_over(self, lane: _Lane) -> None:
         for other in sorted(self._lanes, key=lambda one: -len(one.waiting)):
-            for step in reversed(other.waiting):
+            for step in other.waiting:
                 if _can_move(step) and (step.seed, step.detector) in self._models:
                     other.waiting.remove(step)
-                    return [step]
-        return []
+                    lane.waiting.append(step)
+                    return
 
     def next_for(self, worker: int) -> tuple[Step, Model | None] | None:
         """The step, and its model if the worker lacks that. None if it has nothing to do now."""
         lane = self._lanes[worker]
+        if self._unstarted and all(map(_can_move, lane.waiting)):
+            self._start_family(lane)
         if not lane.waiting:
-            lane.waiting = self._start_family(lane) if self._unstarted else self._take_over()
+            self._take_over(lane)
         if not lane.waiting:
             return None
         step = lane.waiting.pop(0)

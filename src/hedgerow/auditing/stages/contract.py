@@ -36,11 +36,11 @@ def repeats(policy: Policy, seeds: int, rows: int, enough_rows: int) -> int:
 
 
 QUICK_EFFORT = Effort(
-    noise_rows=5_000,
+    noise_rows=3_000,
     noise_seeds=2,
-    attacked_rows=300,
+    attacked_rows=200,
     attack_seeds=1,
-    explained_rows=200,
+    explained_rows=100,
     hard_case_rows=30,
 )
 

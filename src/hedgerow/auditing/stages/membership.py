@@ -21,7 +21,8 @@ METRICS = (
     *("members_matched", "others_matched", "match_advantage"),
     *("membership_auc", "members_found"),
 )
-_MOST_FLOWS = 10_000  # of each kind
+_FLOWS_FOR_EACH = 10  # of each kind, for each of the effort's explained rows
+_FEWEST_FLOWS = 3_000
 _RARE = 5  # a value that this many of the flows share points to none of them
 _NEIGHBOURS = 3
 _ACCUSED = 0.01  # the share of other flows that the attack by scores may take for members
@@ -156,5 +157,6 @@ def assess_membership(case: StageInput) -> dict[str, float]:
     is_saved = all(head.scorer.stored_as for head in case.model.heads)
     if not (case.refit and is_saved and isinstance(case.model, FlowModel)):
         return {}
-    members = case.sample(case.job.roles.fit.distinct(), _MOST_FLOWS, "members")
-    return membership(case.model, members, case.sample(case.test, _MOST_FLOWS, "others"))
+    most = max(_FEWEST_FLOWS, _FLOWS_FOR_EACH * case.effort.explained_rows)
+    members = case.sample(case.job.roles.fit.distinct(), most, "members")
+    return membership(case.model, members, case.sample(case.test, most, "others"))

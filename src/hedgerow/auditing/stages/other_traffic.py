@@ -22,7 +22,7 @@ UNFAMILIAR_METRICS = rate_names("_unfamiliar")
 LATER_METRICS = rate_names("_later")
 UNSEEN_METRICS = with_intervals("fnr_unseen")
 _MOST_CLASSES = 20
-_UNSEEN_FIT_ROWS, _QUICK_UNSEEN_FIT_ROWS = 50_000, 8_000
+_UNSEEN_FIT_ROWS, _QUICK_UNSEEN_FIT_ROWS = 50_000, 5_000
 _SLOW_SECONDS = 60  # for a fit of someone else's estimator
 
 
