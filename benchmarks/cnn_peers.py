@@ -7,7 +7,7 @@ from torch.nn.functional import batch_norm, conv2d
 
 from benchmarks.harness import fastest, measure
 from benchmarks.trees_workloads import THREADS
-from hedgerow.detectors.cnn.fitting import train_cnn
+from hedgerow.detectors.cnn.fitting import TORCH_THREADS, train_cnn
 from hedgerow.detectors.cnn.network import Cnn
 from hedgerow.detectors.networks.export import export
 from hedgerow.detectors.networks.loop import Examples, seeded
@@ -52,7 +52,7 @@ def epoch(kind, x, attack):
     examples = Examples.of(x[rows], attack[rows], np.ones(len(rows)), CPU)
 
     def train():
-        with seeded(42, CPU, THREADS):
+        with seeded(42, CPU, TORCH_THREADS if kind is Cnn else THREADS):
             network, validation = kind(), examples.take(torch.arange(16))
             curves = train_cnn(network, examples, validation, CnnSettings(epochs=1))
             return curves["train_loss"], network

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.cnn_peers import SCORED_ROWS, TRAINED_ROWS, Compiled, Plain, epoch, fastest_outputs
 from benchmarks.harness import agree, data_file, heading, measure, peer, row
-from benchmarks.trees_workloads import THREADS, as_sklearn, intelex_forest
+from benchmarks.trees_workloads import THREADS, as_sklearn, shared_forest
 from hedgerow import read_flows
 from hedgerow.detectors.cnn.fitting import exported
 from hedgerow.detectors.cnn.network import Cnn
@@ -37,7 +37,7 @@ def training(name, x, attack):
 def scoring(name, network, encoder, fit, frame):
     """From typed flow columns to the score, with the same network and forest on both sides."""
     cnn = exported(network, encoder, Facts())
-    grown = intelex_forest(300).fit(cnn.latents(fit.frame)[:, :SELECTED], fit.attack)
+    grown = shared_forest(cnn.latents(fit.frame)[:, :SELECTED], fit.attack)
     arrays = Forest.from_sklearn(as_sklearn(grown)).to_arrays()
     forest = Forest(arrays | {"n_features": np.array(LATENTS)})
     scorer = replace(cnn, forest=forest, selected=tuple(range(SELECTED)))

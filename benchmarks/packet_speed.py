@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 from benchmarks.gateway_speed import run
+from benchmarks.harness import agree
+from hedgerow import read_flows
 from hedgerow.readers.captures.files import CaptureFile
 from hedgerow.readers.captures.reading import read_captures
 from hedgerow.readers.conn import ACK, SYN
@@ -23,10 +25,10 @@ _NFSTREAM = """
 import os, sys
 from nfstream import NFStreamer
 before = sum(os.times()[:4])
-for _ in NFStreamer(sys.argv[1], accounting_mode=1, idle_timeout=60, statistical_analysis=True,
-                    decode_tunnels=False, n_dissections=0, n_meters=1):
-    pass
-print(sum(os.times()[:4]) - before)
+flows = NFStreamer(sys.argv[1], accounting_mode=1, idle_timeout=60, statistical_analysis=True,
+                   decode_tunnels=False, n_dissections=0, n_meters=1)
+packets = sum(flow.bidirectional_packets for flow in flows)
+print(sum(os.times()[:4]) - before, packets)
 """
 
 
@@ -79,14 +81,19 @@ def ours(path, with_context):
 
 
 def nfstream(path):
+    """CPU seconds, and the packets in its flows."""
     done = subprocess.run([sys.executable, "-c", _NFSTREAM, path], capture_output=True, check=True)
-    return float(done.stdout.split()[-1])
+    seconds, packets = done.stdout.split()[-2:]
+    return float(seconds), int(packets)
 
 
 def report(title, path):
     packets = sum(len(frames.places) for frames in CaptureFile(title).read(chunks(path)))
     seconds = [min(ours(path, context) for _ in range(2)) for context in (False, True)]
-    rates = (f"{packets / one:,.0f}" for one in (*seconds, nfstream(path)))
+    their_seconds, their_packets = nfstream(path)
+    flows = read_flows(path).to_frame()
+    agree(their_packets, (flows["orig_pkts"] + flows["resp_pkts"]).sum(), 0.005 * packets)
+    rates = (f"{packets / one:,.0f}" for one in (*seconds, their_seconds))
     print(f"| {title} | {packets:,} | {' | '.join(rates)} |", flush=True)
 
 

@@ -12,9 +12,9 @@ from benchmarks.trees_workloads import (
     THREADS,
     as_sklearn,
     flows,
-    intelex_forest,
     lightgbm_booster,
     node_table,
+    shared_forest,
     synthetic,
 )
 from hedgerow.trees import Forest
@@ -96,8 +96,7 @@ def main():
     for work in [*flows(), synthetic()]:
         x = work.x_test.astype(np.float32)
         with peer("scikit-learn-intelex"):
-            # Every peer gets intelex's forest, since intelex can run no other.
-            grown = intelex_forest(300).fit(work.x.astype(np.float32), work.y)
+            grown = shared_forest(work.x, work.y)
             plain = as_sklearn(grown)
             compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(plain), x)
             for name, model in (("scikit-learn-intelex", grown), ("scikit-learn", plain)):

@@ -70,11 +70,19 @@ def sklearn_forest(trees, kind=RandomForestClassifier):
     return kind(n_estimators=trees, class_weight="balanced", n_jobs=THREADS, random_state=42)
 
 
-def intelex_forest(trees, threads=THREADS):
+def intelex_forest(trees):
     """Its default is histograms of 256 bins, as ours is."""
     from sklearnex.ensemble import RandomForestClassifier
 
-    return sklearn_forest(trees, RandomForestClassifier).set_params(n_jobs=threads)
+    return sklearn_forest(trees, RandomForestClassifier)
+
+
+def shared_forest(x, y):
+    """300 trees that every library can run: intelex runs only a forest that it grew.
+
+    With class weights, its predictions would differ from those of the trees that it exports.
+    """
+    return intelex_forest(300).set_params(class_weight=None).fit(x.astype(np.float32), y)
 
 
 def as_sklearn(grown):

@@ -7,7 +7,6 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hedgerow.core.arrays import Bools
-from hedgerow.core.threads import thread_count
 from hedgerow.detectors.cnn.masks import search_mask
 from hedgerow.detectors.cnn.network import Cnn
 from hedgerow.detectors.cnn.scorer import CHANNELS, LATENTS, CnnScorer, network_input
@@ -21,6 +20,8 @@ from hedgerow.flows.roles import stratified_sample
 from hedgerow.model.scorer import Facts
 from hedgerow.trees import Binned, Holdout, bin_columns, grow_forest
 
+TORCH_THREADS = 1
+"""The convolutions use our own pool, which PyTorch's idle, spinning threads would slow down."""
 _SMALL_TABLE_BATCHES = 8
 
 
@@ -59,7 +60,7 @@ def _fit_network(job: Job) -> CnnScorer:
         loop.Examples.of(network_input(encoder, rows.frame), rows.attack, rows.weight, device)
         for rows in roles
     )
-    with loop.seeded(job.seed, device, thread_count()):
+    with loop.seeded(job.seed, device, TORCH_THREADS):
         network = Cnn().to(device)
         curves = train_cnn(network, fit, validation, job.settings.cnn)
         facts = loop.training_facts(network, curves, len(encoder.sources))
