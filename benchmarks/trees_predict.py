@@ -10,6 +10,7 @@ from scipy.special import expit
 from benchmarks.harness import agree, heading, measure, peer, row, skip
 from benchmarks.trees_workloads import (
     THREADS,
+    agree_with_intelex,
     as_sklearn,
     flows,
     lightgbm_booster,
@@ -70,22 +71,26 @@ def compiled_booster(booster, folder, sample):
     return lambda rows: predictor.predict(tl2cgen.DMatrix(rows), pred_margin=True).ravel()
 
 
+def attack_share(model):
+    return lambda rows: model.predict_proba(rows)[:, 1]
+
+
 def onedal(booster):
     """Intel's oneDAL, from scikit-learn-intelex. It gives probabilities, not margins."""
     import daal4py
 
     daal4py.daalinit(THREADS)
     model = daal4py.mb.convert_model(booster)
-    return lambda rows: model.predict_proba(rows)[:, 1]
+    return attack_share(model)
 
 
 def comparer(job, forest, x):
     forest.margin(x[:1])
     ours = measure(lambda: forest.margin(x)).per(len(x))
 
-    def compare(name, predict, link=np.asarray):
+    def compare(name, predict, check=lambda theirs, ours: agree(theirs, ours, 1e-4)):
         theirs = measure(lambda: predict(x), budget=1).per(len(x))
-        row(job, name, theirs, ours, agree(theirs.result, link(ours.result), 1e-4))
+        row(job, name, theirs, ours, check(theirs.result, ours.result))
 
     compare("ONNX Runtime", onnx_runtime(forest))
     return compare
@@ -99,14 +104,16 @@ def main():
             grown = shared_forest(work.x, work.y)
             plain = as_sklearn(grown)
             compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(plain), x)
-            for name, model in (("scikit-learn-intelex", grown), ("scikit-learn", plain)):
-                compare(name, lambda rows, model=model: model.predict_proba(rows)[:, 1])
+            compare("scikit-learn-intelex", attack_share(grown), agree_with_intelex)
+            compare("scikit-learn", attack_share(plain))
 
         booster = lightgbm_booster(work)
         compare = comparer(f"400 boosted trees, {work.name}", Forest.from_lightgbm(booster), x)
         compare("LightGBM", lambda rows, booster=booster: booster.predict(rows, raw_score=True))
         with peer("oneDAL"):
-            compare("oneDAL", onedal(booster), expit)
+            compare(
+                "oneDAL", onedal(booster), lambda theirs, ours: agree(theirs, expit(ours), 1e-4)
+            )
         if not shutil.which("gcc"):
             skip("TL2cgen", "needs gcc")
             continue

@@ -8,7 +8,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from benchmarks.harness import data_file
+from benchmarks.harness import agree, data_file
 from hedgerow.core.threads import thread_count
 
 THREADS = thread_count()
@@ -83,6 +83,11 @@ def shared_forest(x, y):
     With class weights, its predictions would differ from those of the trees that it exports.
     """
     return intelex_forest(300).set_params(class_weight=None).fit(x.astype(np.float32), y)
+
+
+def agree_with_intelex(theirs, ours):
+    """It exports a leaf of both classes as a vote for one, so a few rows' scores differ."""
+    return f"{agree(np.abs(theirs - ours).mean(), 0, 0.005)} on average"
 
 
 def as_sklearn(grown):
