@@ -23,7 +23,7 @@ from benchmarks import packet_speed
 from benchmarks.gateway_speed import conn_log, write_log
 from benchmarks.harness import data_file, duration, line, table
 
-SMALL, LARGE = SIZES = 1_000, 500_000
+SMALL, LARGE = SIZES = 1_000, 200_000
 PART_ROWS = 250_000
 
 
@@ -106,8 +106,12 @@ def table_jobs(work, flows):
             ["score", private, codes, "--out", alerts],
             f"{coder}.score({codes!r})",
         ),
-        ("trace", ["trace", records, alerts, *out], None),
-        ("count", ["count", private, codes, *out], f"{coder}.count({codes!r})"),
+        ("trace", ["trace", records, alerts, "--out", work / "traced.csv"], None),
+        (
+            "count",
+            ["count", private, codes, "--out", work / "counts.csv"],
+            f"{coder}.count({codes!r})",
+        ),
         (
             "audit --quick --detector layered",
             ["audit", flows, "--quick", "--detector", "layered", "--out", report],
@@ -118,13 +122,14 @@ def table_jobs(work, flows):
 
 
 def tables(work, flows):
+    hedgerow("score", work / "layered.hedge", flows[SMALL], "--explain")  # compiles
     timed_lines("Commands on tables", [table_jobs(work, flows[rows]) for rows in SIZES])
 
 
 def gateway_jobs(work, rows):
     """Each job's input is made by the one before it, so they are yielded in turn."""
     (folder := work / f"gateway-{rows}").mkdir()
-    model, state, out = folder / "farm.hedge", folder / "state", ["--out", folder / "out.csv"]
+    model, state = folder / "farm.hedge", folder / "state"
     capture = packet_speed.write(folder / "farm.pcap", packet_speed.publishing, rows)
     learnt, later = conn_log(rows, 1), conn_log(rows, 2).with_columns(pl.col("ts") + 7 * 86_400)
     normal, watched = (
@@ -133,13 +138,13 @@ def gateway_jobs(work, rows):
     )
     yield (
         "flows, on packets",
-        ["flows", capture, *out],
+        ["flows", capture, "--out", folder / "flows.csv"],
         f"hedgerow.read_flows({str(capture)!r}).to_frame()",
     )
     yield "train, novelty", ["train", normal, "--out", model], f"hedgerow.train({normal!r})"
     yield (
         "score, novelty",
-        ["score", model, watched, *out],
+        ["score", model, watched, "--out", folder / "scores.csv"],
         f"hedgerow.load({str(model)!r}).score({watched!r})",
     )
     yield "watch --once", ["watch", model, watched, "--once", "--state", state], None
@@ -170,6 +175,9 @@ def first_page(state):
 
 
 def gateway(work, _flows):
+    hedgerow(
+        "flows", packet_speed.write(work / "few.pcap", packet_speed.publishing, 100)
+    )  # compiles
     timed_lines("Commands of the gateway", [gateway_jobs(work, rows) for rows in SIZES])
     waits = (duration(first_page(work / f"gateway-{rows}" / "state")) for rows in SIZES)
     line("serve, to the first page", *waits, "-", "-")
@@ -203,7 +211,6 @@ def start(work, flows):
         "--help": ["--help"],
         f"score, {SMALL:,} rows": ["score", work / "layered.hedge", flows[SMALL]],
         f"train, {SMALL:,} rows": ["train", flows[SMALL], "--out", work / "m.hedge"],
-        "demo": ["demo", "--out", work / "demo"],
     }
     for index, (name, arguments) in enumerate(jobs.items()):
         cache = {"NUMBA_CACHE_DIR": str(work / f"cache-{index}")}

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.cnn_peers import SCORED_ROWS, TRAINED_ROWS, Compiled, Plain, epoch, fastest_outputs
 from benchmarks.harness import agree, data_file, heading, measure, peer, row
-from benchmarks.trees_workloads import THREADS, agree_with_intelex, as_sklearn, shared_forest
+from benchmarks.trees_workloads import THREADS, agree_on_average, as_sklearn, shared_forest
 from hedgerow import read_flows
 from hedgerow.detectors.cnn.fitting import exported
 from hedgerow.detectors.cnn.network import Cnn
@@ -52,7 +52,7 @@ def scoring(name, network, encoder, fit, frame):
     theirs = (encoded.seconds + outputs.seconds + scores.seconds) / len(frame)
     agreement = (
         f"latents {agree(outputs.result[:, :LATENTS], latents, 1e-3)}, "
-        f"scores {agree_with_intelex(scores.result, ours.result)}"
+        f"scores {agree_on_average(scores.result, ours.result)}"
     )
     row(f"Score, per row, {name}", f"{engine}, and intelex", theirs, ours, agreement)
 

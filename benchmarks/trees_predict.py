@@ -10,7 +10,7 @@ from scipy.special import expit
 from benchmarks.harness import agree, heading, measure, peer, row, skip
 from benchmarks.trees_workloads import (
     THREADS,
-    agree_with_intelex,
+    agree_on_average,
     as_sklearn,
     flows,
     lightgbm_booster,
@@ -104,16 +104,14 @@ def main():
             grown = shared_forest(work.x, work.y)
             plain = as_sklearn(grown)
             compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(plain), x)
-            compare("scikit-learn-intelex", attack_share(grown), agree_with_intelex)
+            compare("scikit-learn-intelex", attack_share(grown), agree_on_average)
             compare("scikit-learn", attack_share(plain))
 
         booster = lightgbm_booster(work)
         compare = comparer(f"400 boosted trees, {work.name}", Forest.from_lightgbm(booster), x)
         compare("LightGBM", lambda rows, booster=booster: booster.predict(rows, raw_score=True))
         with peer("oneDAL"):
-            compare(
-                "oneDAL", onedal(booster), lambda theirs, ours: agree(theirs, expit(ours), 1e-4)
-            )
+            compare("oneDAL", onedal(booster), lambda p, ours: agree_on_average(p, expit(ours)))
         if not shutil.which("gcc"):
             skip("TL2cgen", "needs gcc")
             continue

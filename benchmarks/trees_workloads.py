@@ -85,8 +85,8 @@ def shared_forest(x, y):
     return intelex_forest(300).set_params(class_weight=None).fit(x.astype(np.float32), y)
 
 
-def agree_with_intelex(theirs, ours):
-    """It exports a leaf of both classes as a vote for one, so a few rows' scores differ."""
+def agree_on_average(theirs, ours):
+    """Intel's libraries round some leaves and thresholds in converting, so a few rows differ."""
     return f"{agree(np.abs(theirs - ours).mean(), 0, 0.005)} on average"
 
 
