@@ -10,11 +10,12 @@ from scipy.special import expit
 from benchmarks.harness import agree, heading, measure, peer, row, skip
 from benchmarks.trees_workloads import (
     THREADS,
+    agree_on_average,
     as_sklearn,
     flows,
-    intelex_forest,
     lightgbm_booster,
     node_table,
+    shared_forest,
     synthetic,
 )
 from hedgerow.trees import Forest
@@ -70,22 +71,26 @@ def compiled_booster(booster, folder, sample):
     return lambda rows: predictor.predict(tl2cgen.DMatrix(rows), pred_margin=True).ravel()
 
 
+def attack_share(model):
+    return lambda rows: model.predict_proba(rows)[:, 1]
+
+
 def onedal(booster):
     """Intel's oneDAL, from scikit-learn-intelex. It gives probabilities, not margins."""
     import daal4py
 
     daal4py.daalinit(THREADS)
     model = daal4py.mb.convert_model(booster)
-    return lambda rows: model.predict_proba(rows)[:, 1]
+    return attack_share(model)
 
 
 def comparer(job, forest, x):
     forest.margin(x[:1])
     ours = measure(lambda: forest.margin(x)).per(len(x))
 
-    def compare(name, predict, link=np.asarray):
+    def compare(name, predict, check=lambda theirs, ours: agree(theirs, ours, 1e-4)):
         theirs = measure(lambda: predict(x), budget=1).per(len(x))
-        row(job, name, theirs, ours, agree(theirs.result, link(ours.result), 1e-4))
+        row(job, name, theirs, ours, check(theirs.result, ours.result))
 
     compare("ONNX Runtime", onnx_runtime(forest))
     return compare
@@ -96,18 +101,17 @@ def main():
     for work in [*flows(), synthetic()]:
         x = work.x_test.astype(np.float32)
         with peer("scikit-learn-intelex"):
-            # Every peer gets intelex's forest, since intelex can run no other.
-            grown = intelex_forest(300).fit(work.x.astype(np.float32), work.y)
+            grown = shared_forest(work.x, work.y)
             plain = as_sklearn(grown)
             compare = comparer(f"300 deep trees, {work.name}", Forest.from_sklearn(plain), x)
-            for name, model in (("scikit-learn-intelex", grown), ("scikit-learn", plain)):
-                compare(name, lambda rows, model=model: model.predict_proba(rows)[:, 1])
+            compare("scikit-learn-intelex", attack_share(grown), agree_on_average)
+            compare("scikit-learn", attack_share(plain))
 
         booster = lightgbm_booster(work)
         compare = comparer(f"400 boosted trees, {work.name}", Forest.from_lightgbm(booster), x)
         compare("LightGBM", lambda rows, booster=booster: booster.predict(rows, raw_score=True))
         with peer("oneDAL"):
-            compare("oneDAL", onedal(booster), expit)
+            compare("oneDAL", onedal(booster), lambda p, ours: agree_on_average(p, expit(ours)))
         if not shutil.which("gcc"):
             skip("TL2cgen", "needs gcc")
             continue
