@@ -128,7 +128,7 @@ class Settings(StrictModel):
 
 
 _QUICK = {
-    "fit_rows": 30_000,
+    "fit_rows": 15_000,
     "forest_trees": 100,
     "booster.trees": 200,
     "booster.learning_rate": 0.1,

@@ -208,8 +208,10 @@ class Cohort:
         places = {name: index for index, name in enumerate(frame.columns)}
         for name, values in columns.items():
             if isinstance(values, np.ndarray):
-                values = pl.Series(name, values, dtype=pl.Float64, nan_to_null=True)
-            frame.replace_column(places[name], values.alias(name))
+                column = pl.Series(name, values.astype(float, copy=False), nan_to_null=True)
+            else:
+                column = values.alias(name)
+            frame.replace_column(places[name], column)
         return frame
 
     def flows(self, rows: Ints, values: Floats) -> pl.DataFrame:

@@ -61,10 +61,10 @@ class Scale(StrictModel):
         if self.values is not None:
             return category_codes(frame.get_column(self.name), self.values) + 1.0
         values = frame.get_column(self.name).to_numpy()
-        return np.where(np.isnan(values), self.fill, values).clip(-_LARGEST, _LARGEST)
+        return np.where(np.isnan(values), self.fill, values)
 
     def fitted(self, rows: Rows, *, quantiles: bool) -> Self:
-        numbers = self.numbers(rows.frame)
+        numbers = self.numbers(rows.frame).clip(-_LARGEST, _LARGEST)
         if quantiles and self.values is None:
             knots, levels = _quantile_steps(numbers, rows.count)
         else:
@@ -76,7 +76,7 @@ class Scale(StrictModel):
         return self.model_validate(dict(self, knots=knots.tolist(), levels=levels.tolist()))
 
     def __call__(self, frame: pl.DataFrame) -> Floats:
-        return np.interp(self.numbers(frame), *self._line).clip(0, 1)
+        return np.interp(self.numbers(frame), *self._line)
 
 
 def varying_scales(rows: Rows, kinds: Mapping[str, Kind], *, quantiles: bool = True) -> list[Scale]:
@@ -117,4 +117,4 @@ class FeatureMap(StrictModel):
 
     def __call__(self, frame: pl.DataFrame) -> Floats:
         """(rows, len(scales)) in float32."""
-        return np.stack([scale(frame) for scale in self.scales], axis=1, dtype=np.float32)
+        return np.stack([scale(frame) for scale in self.scales], dtype=np.float32).T.clip(0, 1)

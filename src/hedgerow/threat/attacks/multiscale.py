@@ -19,7 +19,7 @@ _PATIENCE = 60  # queries without progress before a flow starts afresh
 _MAX_PROPOSALS = 220  # those that change nothing cost no query, so they need their own limit
 _BATCH, _MOST_TURNS = 1_024, 8  # where few flows are left, each gets several proposals at once
 _FOR_EVERY_FLOW = 16  # proposals, before a search that gives up keeps to the hopeful flows
-_HOPEFUL, _HOPEFUL_FOR_EACH_EVASION = 100, 12
+_HOPEFUL_SHARE, _FEWEST_HOPEFUL, _HOPEFUL_FOR_EACH_EVASION = 0.05, 30, 12
 
 
 class _Odds:
@@ -119,7 +119,8 @@ class _Proposer:
 def _hopeful(oracle: Oracle, searched: Ints) -> Ints:
     """The flows nearest the threshold, and more of them the more that the search has got past."""
     left = searched[~oracle.evaded[searched]]
-    count = _HOPEFUL + _HOPEFUL_FOR_EACH_EVASION * (len(searched) - len(left))
+    count = max(_FEWEST_HOPEFUL, int(_HOPEFUL_SHARE * len(oracle.rows)))
+    count += _HOPEFUL_FOR_EACH_EVASION * (len(searched) - len(left))
     return left[np.argsort(oracle.best_score[left], kind="stable")[:count]]
 
 
