@@ -1,6 +1,6 @@
 """The audit that users run: beside the first release, with `--quick`, and on a busy machine.
 
-    python -m benchmarks.audit [release] [quick] [busy] [--seed N] [--keep DIR]
+    python -m benchmarks.audit [release] [quick] [busy] [--one-seed] [--keep DIR]
 
 The first release comes from this repository's history. Its default audit takes up to half an hour.
 """
@@ -16,10 +16,12 @@ import tarfile
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import data_file, duration, line, table
+from hedgerow.auditing.plan import SEEDS
 from hedgerow.flows.simulate import simulate_farm
 
 RELEASE, ROOT = "846e04c", Path(__file__).parents[1]
@@ -58,25 +60,27 @@ def compile_kernels(source, folder):
 
 
 def evasions(run, metric):
-    """By detector, under the one policy that means the same in both: the mean over its budgets."""
+    """The first seed's mean over the budgets of `paper`, which is the same policy in both."""
     found = {}
-    for one in run.results["summary"]:
-        if (one["metric"], one["policy"]) == (metric, "paper") and one["level"]:
-            found.setdefault(one["detector"], []).append(one["mean"])
+    for fitted in (one for one in run.results["runs"] if one["seed"] == SEEDS[0]):
+        for one in fitted["stages"]["evasion"]["metrics"]:
+            if (one["metric"], one["policy"]) == (metric, "paper") and one["level"]:
+                found.setdefault(fitted["detector"], []).append(one["value"])
     return {name: sum(rates) / len(rates) for name, rates in found.items()}
 
 
-def beside_release(flows, folder, options):
+def beside_release(flows, folder, one_seed):
     archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / RELEASE, filter="data")
     compile_kernels(folder / RELEASE / "src", folder)
     table("The default audit of UNSW-NB15", "version", "time", "CPU time", "ratio")
-    ours = audit(ROOT / "src", flows, folder / "today", *options)
+    ours = audit(ROOT / "src", flows, folder / "today")
     line("today", duration(ours.seconds), duration(ours.cpu_seconds), "")
+    options, times = (["--seed", "42"], len(SEEDS)) if one_seed else ([], 1)
     theirs = audit(folder / RELEASE / "src", flows, folder / "released", *options)
-    ratio = f"{theirs.seconds / ours.seconds:.2f}x"
-    line(RELEASE, duration(theirs.seconds), duration(theirs.cpu_seconds), ratio)
+    seconds, cpu_seconds = times * theirs.seconds, times * theirs.cpu_seconds
+    line(RELEASE, duration(seconds), duration(cpu_seconds), f"{seconds / ours.seconds:.2f}x")
 
     table("Evaded under `paper`, then and now", "detector", "Algorithm 1", "any attack")
     rates = [[evasions(run, metric) for run in (theirs, ours)] for metric in ("asr_paper", "asr")]
@@ -84,7 +88,7 @@ def beside_release(flows, folder, options):
         line(name, *(f"{then[name]:.1%}, {now[name]:.1%}" for then, now in rates))
 
 
-def quick(flows, folder, _options):
+def quick(flows, folder):
     table("A quick audit of UNSW-NB15", "time", "CPU time")
     run = audit(ROOT / "src", flows, folder / "quick", "--quick")
     line(duration(run.seconds), duration(run.cpu_seconds))
@@ -99,7 +103,7 @@ def busy_processes(count):
         yield
 
 
-def busy(flows, folder, _options):
+def busy(flows, folder):
     table("Beside two busy processes", "audit", "time alone", "CPU alone", "CPU beside", "ratio")
     for options in BESIDE_OTHER_WORK:
         alone = audit(ROOT / "src", flows, folder / "busy", *options)
@@ -110,15 +114,18 @@ def busy(flows, folder, _options):
 
 
 if __name__ == "__main__":
-    parts = {"release": beside_release, "quick": quick, "busy": busy}
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seed", help="one seed, in place of the default three")
+    parser.add_argument("parts", nargs="*", default=["release", "quick", "busy"])
+    parser.add_argument(
+        "--one-seed", action="store_true", help="time one seed of the release, and triple it"
+    )
     parser.add_argument("--keep", type=Path, help="a folder to keep the audits in")
     given = parser.parse_args()
+    release = partial(beside_release, one_seed=given.one_seed)
+    parts = {"release": release, "quick": quick, "busy": busy}
     if path := data_file("unsw-nb15/UNSW_NB15_testing-set.csv.gz"):
         with tempfile.TemporaryDirectory() as temporary:
             (place := given.keep or Path(temporary)).mkdir(exist_ok=True)
             compile_kernels(ROOT / "src", place)
             for part in given.parts:
-                parts[part](path, place, ["--seed", given.seed] if given.seed else [])
+                parts[part](path, place)

@@ -44,7 +44,10 @@ def main(seeds):
     for table, name in TABLES.items():
         if not (path := data_file(name)):
             continue
-        request = Request(Settings.of(quick=True), [(None, one) for one in DETECTORS])
+        request = Request(
+            Settings.of(quick=True, changes={"fit_rows": 30_000}),
+            [(None, one) for one in DETECTORS],
+        )
         plan = prepare(hedgerow.read_flows(path), request).plan
         found = np.array([list(outcomes(plan, seed)) for seed in range(seeds)])
         cases = [(rate, detector) for rate in RATES for detector in DETECTORS]

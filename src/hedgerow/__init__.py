@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from hedgerow.core import forks  # noqa: F401 (it notes which process imported it)
 from hedgerow.core.errors import InputError
 from hedgerow.core.progress import show_progress
+from hedgerow.core.threads import spin_briefly
 from hedgerow.version import __version__
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ __all__ = [
     "train",
 ]
 _HOMES = {"Classifier": "adapters.classifier", "OwnModel": "adapters.own_model"}
+
+spin_briefly()
 
 
 def __getattr__(name: str) -> Any:

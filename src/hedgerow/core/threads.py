@@ -15,9 +15,25 @@ def thread_count() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdigit() and int(asked) > 0:
         return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    """A container may see every core of its host, and be allowed the time of only a few."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def spin_briefly() -> None:
+    """Idle threads of OpenMP and OpenBLAS spin for milliseconds, unless told before they load.
+
+    On a busy machine, that takes the core from the very thread that they are waiting for.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
 @cache
