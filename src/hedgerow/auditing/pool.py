@@ -98,7 +98,7 @@ def _is_extended() -> bool:
     functions: list[object] = [one.assess for one in STAGES.values()]
     functions += [one.search for one in ATTACKS.values()]
     homes = (getattr(one, "func", one).__module__ for one in functions)
-    return not all(home.startswith("hedgerow.") for home in homes)
+    return not all(str(home).startswith("hedgerow.") for home in homes)
 
 
 def worker_count(plan: AuditPlan, pending: Sequence[PendingSteps]) -> int:
