@@ -17,6 +17,7 @@ from hedgerow.trees.certifying import DEFAULT_EFFORT
 
 _LEAST_BUDGET_IN_PAPER = 0.2
 _FIRST_BATCH = 48
+_MOST_UNDECIDED = 0.25  # each such flow takes the whole effort, so smaller budgets go first
 _SPOT_CHECKS = 32  # flows that are attacked even when proved safe, as a check on the proof
 
 
@@ -122,9 +123,13 @@ class _BudgetSweep:
         safe, policy = np.zeros(len(self.evaded), bool), self.cohort.policy
         effort = _QUICK if policy.actions else _THOROUGH
         for rows in _growing_batches(np.arange(len(safe))):
-            if self.prover:
-                safe[rows] = self.prover.prove(rows, policy.budgets[-1], effort.leaves).safe
-            if safe[rows].mean() < effort.worthwhile:
+            if not self.prover:
+                break
+            decided = self.prover.prove(rows, policy.budgets[-1], effort.leaves)
+            safe[rows] = decided.safe
+            undecided = ~(decided.safe | decided.evaded | decided.hopeless)
+            is_costly = effort is _THOROUGH and undecided.mean() > _MOST_UNDECIDED
+            if is_costly or decided.safe.mean() < effort.worthwhile:
                 break
         return safe
 
