@@ -1,7 +1,6 @@
 """An audit that is shared among processes on this machine."""
 
 import logging
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -28,6 +27,7 @@ def started(monkeypatch):
     workers = []
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(pool, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(pool, "machine_memory", lambda: 8e9)
     monkeypatch.setattr(pool, "remote", lambda threads: workers.append(1) or remote(threads))
     return workers
 
@@ -91,7 +91,16 @@ def evaluator(worker):
     return lambda source: worker.call(source) or worker.answer()
 
 
-def test_a_workers_messages_and_errors_reach_the_caller(caplog):
+def test_a_small_machine_gets_no_workers(
+    started, farm_csv, sender_only, little_effort, monkeypatch
+):
+    monkeypatch.setattr(pool, "machine_memory", lambda: 2e9)
+    assert hedgerow.audit(farm_csv, detectors=["forest", "booster"], **sender_only).summary
+    assert not started
+
+
+def test_a_workers_messages_and_errors_reach_the_caller(caplog, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
     caplog.set_level(logging.WARNING, "hedgerow")
     with naming_flags(), remote(1) as worker:
         evaluate = evaluator(worker)
@@ -106,14 +115,14 @@ def test_a_workers_messages_and_errors_reach_the_caller(caplog):
             evaluate("os.kill(os.getpid(), 9)")
 
 
-def test_a_worker_ends_when_its_parent_is_killed():
+def test_a_busy_worker_ends_when_its_parent_is_killed():
     script = (
-        "import functools, os; from hedgerow.core.processes import remote\n"
+        "import functools, os, time; from hedgerow.core.processes import remote\n"
         "with remote(1) as worker:\n"
-        "    worker.call(functools.partial, os.getpid); worker.call()\n"
-        "    print(worker.answer(), flush=True); os.kill(os.getpid(), 9)"
+        "    worker.call(functools.partial, time.sleep); worker.call(0); worker.answer()\n"
+        "    worker.call(100); os.kill(os.getpid(), 9)"
     )
     # The worker shares the parent's output, so this returns only once both have ended.
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert int(done.stdout) != os.getpid()
+    assert done.returncode == -9
     assert not done.stderr

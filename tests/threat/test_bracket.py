@@ -141,19 +141,29 @@ def test_asking_in_turn_is_asking_one_after_another(seed):
     assert together.queries.max() == 6
 
 
-def test_a_search_that_gives_up_still_finds_the_few_flows_near_the_threshold():
-    """Each evasion needs a narrow range of one column, and only 40 of 2,000 flows have one."""
+def needles(score):
+    """The full search and the one that gives up, on 2,000 flows of which 40 have no gap."""
     rng, rows = np.random.default_rng(0), np.arange(2_000)
-    frame = pl.DataFrame({"size": rng.random(2_000), "gap": np.where(rows < 40, 0.0, 0.3)})
+    frame = pl.DataFrame({"size": rng.random(2_000), "gap": np.where(rows >= 1_960, 0.0, 0.3)})
     spec = PolicySpec(budgets=[1.0], change={"size": {}})
     kinds = dict.fromkeys(frame.columns, "number")
     (policy,) = bind_policies({"p": spec}, frame, kinds, Profile(name="p"))
-    target = Target(lambda f: (0.4999 + f["gap"] + (f["size"] - 0.3).abs() / 9).to_numpy(), 0.5)
+    target = Target(lambda f: score((f["gap"] + (f["size"] - 0.3).abs()).to_numpy()), 0.5)
     cohort, oracles = Cohort(policy, frame), []
     for search in (multiscale_search, ATTACKS["multi-scale"].search):
         oracles.append(Oracle(cohort, target, rows, target.score(frame)))
         attack_once(search, oracles[-1], 1.0, rows >= 0, cohort.original, rng)
-    full, sparing = oracles
+    return oracles
+
+
+def test_no_flow_is_given_up_where_the_score_is_flat():
+    full, sparing = needles(lambda distance: (distance > 0.001) * 1.0)
+    assert sparing.queries[~sparing.evaded].min() == MAX_QUERIES
+    assert sparing.evaded.sum() == full.evaded.sum()
+
+
+def test_a_search_that_gives_up_still_finds_the_few_flows_near_the_threshold():
+    full, sparing = needles(lambda distance: 0.4999 + distance / 9)
     assert full.evaded.sum() == sparing.evaded.sum() == 40
     assert sparing.queries.sum() < full.queries.sum() / 2
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from hedgerow.detectors.job import Job
-from hedgerow.detectors.registry import SHIPPED, find_detector
+from hedgerow.detectors.registry import find_detector
 from hedgerow.detectors.training import fit_model
 from hedgerow.flows.values import Kind
 from hedgerow.model.contract import Model
@@ -52,5 +52,5 @@ def built_in(name: str) -> Candidate:
         sequential=detector.sequential,
         fit_cost=detector.fit_cost,
         unproved_twin=detector.unproved_twin,
-        family=detector.family if name in SHIPPED else "",
+        family=detector.family,
     )

@@ -12,15 +12,16 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from hedgerow.auditing.plan import AuditPlan
-from hedgerow.auditing.stages.registry import STAGES
+from hedgerow.auditing.stages.registry import SHIPPED_STAGES, STAGES
 from hedgerow.auditing.trial import FIT, Step
 from hedgerow.auditing.worker import Done, PendingSteps, Worker, announce, run_here
-from hedgerow.core.processes import Remote, remote
+from hedgerow.core.processes import Remote, machine_memory, remote
 from hedgerow.core.threads import thread_count
+from hedgerow.detectors.registry import DETECTORS, SHIPPED_DETECTORS
 from hedgerow.model.contract import Model
-from hedgerow.threat.attacks.registry import ATTACKS
+from hedgerow.threat.attacks.registry import ATTACKS, SHIPPED_ATTACKS
 
-_MEMORY = 6e9  # bytes, for all of the workers together
+_MOST_BYTES, _MOST_SHARE = 6e9, 0.6  # of the memory, for all of the workers together
 _WORKER_BYTES, _COPIES_OF_THE_ROWS = 1.2e9, 3
 _FEWEST_ROWS = 2_000  # with fewer, starting the workers takes longer than it saves
 
@@ -94,11 +95,9 @@ class Schedule:
 
 
 def _is_extended() -> bool:
-    """Whether this program has registered a stage or an attack, which a worker would not know."""
-    functions: list[object] = [one.assess for one in STAGES.values()]
-    functions += [one.search for one in ATTACKS.values()]
-    homes = (getattr(one, "func", one).__module__ for one in functions)
-    return not all(str(home).startswith("hedgerow.") for home in homes)
+    """Whether this program has changed a registry, which a worker would not know."""
+    shipped = (SHIPPED_DETECTORS, SHIPPED_STAGES, SHIPPED_ATTACKS)
+    return shipped != (DETECTORS, STAGES, ATTACKS)
 
 
 def worker_count(plan: AuditPlan, pending: Sequence[PendingSteps]) -> int:
@@ -107,7 +106,8 @@ def worker_count(plan: AuditPlan, pending: Sequence[PendingSteps]) -> int:
         return 1
     size = sum(rows.frame.estimated_size() for rows in (plan.rows, plan.test_rows) if rows)
     families = {(work.steps[0].seed, work.candidate.family) for work in pending}
-    room = int(_MEMORY // (_WORKER_BYTES + _COPIES_OF_THE_ROWS * size))
+    memory = min(_MOST_BYTES, _MOST_SHARE * machine_memory())
+    room = int(memory // (_WORKER_BYTES + _COPIES_OF_THE_ROWS * size))
     return min(thread_count(), len(families), room)
 
 

@@ -63,7 +63,7 @@ def run_steps(
     kept: Checkpoints | None,
     scheduler: str | None,
 ) -> Outcomes:
-    """With `kept`, finished steps and models go there, and leave memory."""
+    """With `kept`, finished steps and models go there, and the outcomes hold only their paths."""
     outcomes, shown = Outcomes(), 0.0
     pending = list(_unfinished(plan, candidates, kept, outcomes))
     resumable = {candidate.name for candidate in candidates if candidate.built_in}

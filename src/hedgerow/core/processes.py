@@ -7,18 +7,31 @@ guarded. Pools of workers cannot send a call to the worker that holds the state 
 import logging
 import logging.handlers
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any
 
 from hedgerow.core.options import are_flags_named, naming_flags
 from hedgerow.core.progress import log
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
+
+
+def machine_memory() -> int:
+    """In bytes. In a container, it is the container's limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 class Remote:
@@ -56,18 +69,21 @@ def remote(threads: int) -> Iterator[Remote]:
     """Its first call gives a class and its arguments. Each later one goes to that instance."""
     ours, theirs = Pipe()
     environment = dict.fromkeys(_THREAD_LIMITS, str(threads))
-    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
     command = [sys.executable, "-P", "-m", __name__, *["--flags"] * are_flags_named()]
     with theirs:
-        # In a group of its own it is spared Ctrl-C, and is ended below instead.
-        process = subprocess.Popen(
-            command, stdin=theirs.fileno(), env=os.environ | environment, process_group=0
-        )
+        process = subprocess.Popen(command, stdin=theirs.fileno(), env=os.environ | environment)
     with ours, process:
         try:
             yield Remote(ours, process)
         finally:
             process.kill()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _serve(connection: Connection) -> None:
@@ -87,6 +103,7 @@ def _serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    # The connection closes if our parent is killed.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends us
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError, ConnectionError), naming_flags("--flags" in sys.argv):
         _serve(Connection(sys.stdin.fileno()))

@@ -160,7 +160,7 @@ DETECTORS: dict[str, Detector] = {
         fit_source=lazy("novelty.training:train_novelty"),
     ),
 }
-SHIPPED = frozenset(DETECTORS)  # a program may register more, which only its own process knows
+SHIPPED_DETECTORS = dict(DETECTORS)
 DEFAULT_WITH_LABELS, DEFAULT_WITHOUT_LABELS = "layered", "novelty"
 
 # Each key is a class's `stored_as`. A model file can name only these, so it imports nothing else.

@@ -101,15 +101,17 @@ class _BudgetSweep:
 
     def try_values(self, values: Floats, budget: float) -> None:
         rows = np.flatnonzero(~self.evaded & (values != self.cohort.original).any(axis=1))
+        if not len(rows):
+            return
         values = self.cohort.project(rows, values[rows], self.cohort.box(budget).take(rows))
         real = confirmed(self.cohort, self.target, rows, values, budget)
         self.record(rows[real], values[real])
 
     def proved(self, among: Bools, budget: float, effort: ProofEffort) -> Bools:
         safe = np.zeros(len(among), bool)
+        if not self.prover:
+            return safe
         for rows in _growing_batches(np.flatnonzero(among & ~self.evaded & ~self.too_hard)):
-            if not self.prover:
-                break
             decided = self.prover.prove(rows, budget, effort.leaves, effort.halvings)
             safe[rows] = decided.safe
             self.too_hard[rows] |= decided.hopeless
@@ -118,20 +120,21 @@ class _BudgetSweep:
                 break
         return safe
 
-    def safe_throughout(self) -> Bools:
-        """Flows that are proved safe at the largest budget, and so need no proof at any other."""
-        safe, policy = np.zeros(len(self.evaded), bool), self.cohort.policy
+    def prove_at_largest(self) -> tuple[Bools, Floats]:
+        """The flows that are safe at every budget, and the values that get others past at last."""
+        safe, values = np.zeros(len(self.evaded), bool), self.cohort.original.copy()
+        if not self.prover:
+            return safe, values
+        policy = self.cohort.policy
         effort = _QUICK if policy.actions else _THOROUGH
         for rows in _growing_batches(np.arange(len(safe))):
-            if not self.prover:
-                break
             decided = self.prover.prove(rows, policy.budgets[-1], effort.leaves)
-            safe[rows] = decided.safe
+            safe[rows], values[rows] = decided.safe, decided.values
             undecided = ~(decided.safe | decided.evaded | decided.hopeless)
             is_costly = effort is _THOROUGH and undecided.mean() > _MOST_UNDECIDED
             if is_costly or decided.safe.mean() < effort.worthwhile:
                 break
-        return safe
+        return safe, values
 
     def _run_published(
         self, attack: Attack, budget: float, wanted: Bools, benign: Floats, rng: np.random.Generator
@@ -207,10 +210,10 @@ def bracket(
         _BudgetSweep(cohort, target, heads, attack_seeds),
         (0.0, *cohort.policy.budgets),
     )
-    always_safe = sweep.safe_throughout()
+    always_safe, witnesses = sweep.prove_at_largest()
     results = []
     for budget in track(budgets, cohort.policy.name):
-        for values in hints if budget == budgets[-1] else ():
+        for values in (witnesses, *hints) if budget == budgets[-1] else ():
             sweep.try_values(values, budget)
         results.append(sweep.at_budget(budget, always_safe, benign, rng))
     proved, contradicted = always_safe.copy(), np.zeros(len(cohort), bool)

@@ -96,6 +96,7 @@ STAGES = {
         refits.assess_shortcut, metrics=refits.SHORTCUT_METRICS, first_seed_only=True
     ),
 }
+SHIPPED_STAGES = dict(STAGES)
 
 
 def with_typed_details(stage: str, findings: Findings) -> Findings:

@@ -121,7 +121,9 @@ def _hopeful(oracle: Oracle, searched: Ints) -> Ints:
     left = searched[~oracle.evaded[searched]]
     count = max(_FEWEST_HOPEFUL, int(_HOPEFUL_SHARE * len(oracle.rows)))
     count += _HOPEFUL_FOR_EACH_EVASION * (len(searched) - len(left))
-    return left[np.argsort(oracle.best_score[left], kind="stable")[:count]]
+    scores = oracle.best_score[left]
+    # Ties are all kept: a flat score does not say which flows are near.
+    return left[scores <= np.sort(scores)[:count].max(initial=-np.inf)]
 
 
 def multiscale_search(

@@ -20,3 +20,4 @@ ATTACKS = {
     "Algorithm 1": Attack(coordinate_descent, published=True),
     "multi-scale": Attack(partial(multiscale_search, gives_up=True)),
 }
+SHIPPED_ATTACKS = dict(ATTACKS)
