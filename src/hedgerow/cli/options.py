@@ -34,7 +34,7 @@ Policies = Annotated[
 ]
 MaxFpr = Annotated[
     float | None,
-    Option(metavar="X", help="Keep false alarms within this rate, with 95% confidence."),
+    Option(metavar="X", help="Keep false alarms within this rate."),
 ]
 Tune = Annotated[
     int, Option(metavar="TRIALS", help="Choose settings by this many trials, on the training rows.")
