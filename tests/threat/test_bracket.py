@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from hedgerow.flows.encoding import TreeView
 from hedgerow.flows.profile import PolicySpec, Profile
+from hedgerow.threat.answers import Answers
 from hedgerow.threat.attacks.multiscale import multiscale_search
 from hedgerow.threat.attacks.registry import ATTACKS
 from hedgerow.threat.binding import bind_policies
@@ -107,8 +108,8 @@ def test_every_query_is_valid_and_counted(attack):
     oracle = Oracle(cohort, spy, rows, target.score(cohort.frame))
     attack_once(attack.search, oracle, 0.3, np.ones(len(rows), bool), cohort.original, rng)
     queries = pl.concat(asked[:-1])  # the last call is the recheck
-    # What was scored in one batch with a success, and after it, is not counted.
-    assert 0 <= queries.height - oracle.queries.sum() < 8 * oracle.evaded.sum()
+    # A repeat is counted but not scored. What follows a success in its batch is the reverse.
+    assert queries.height < oracle.queries.sum() + 8 * oracle.evaded.sum()
     assert oracle.queries.max() <= MAX_QUERIES
     assert (queries["size"] == queries["size"].round()).all()
     assert queries["size"].is_between(0, 15).all()
@@ -139,6 +140,22 @@ def test_asking_in_turn_is_asking_one_after_another(seed):
         np.testing.assert_array_equal(getattr(together, state), getattr(apart, state))
     assert together.evaded.any()
     assert together.queries.max() == 6
+
+
+def test_remembered_answers_are_the_detectors_own():
+    rng, scored = np.random.default_rng(0), []
+
+    def judge(rows, values):
+        scored.append(len(rows))
+        return (score := np.sin(rows + values @ [1, 10, 100])), score > 0
+
+    answers = Answers(20, judge)
+    for _ in range(50):
+        rows, values = rng.integers(20, size=200), rng.integers(-1, 3, (200, 3)) * 1.0
+        score, alert = answers(rows, values)
+        np.testing.assert_allclose(score, np.sin(rows + values @ [1, 10, 100]))
+        assert (alert == (score > 0)).all()
+    assert sum(scored) < 50 * 200 / 3
 
 
 def needles(score):

@@ -1,11 +1,13 @@
 """What an attack is given: a way to ask for scores, which projects and counts every question."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import polars as pl
 
 from hedgerow.core.arrays import Bools, Floats, Ints
+from hedgerow.threat.answers import Answers
 from hedgerow.threat.cohort import Box, Cohort
 
 MAX_QUERIES = 128
@@ -28,6 +30,11 @@ class Target(Protocol):
     def judge(self, flows: pl.DataFrame) -> Judgement: ...
 
 
+def _judge(cohort: Cohort, target: Target, rows: Ints, values: Floats) -> tuple[Floats, Bools]:
+    verdicts = target.judge(cohort.flows(rows, values))
+    return verdicts.score, verdicts.alert
+
+
 def lowest(values: Floats, scores: Floats) -> tuple[Floats, Floats]:
     """Of each slot's turns, the first with the lowest score."""
     best = np.arange(len(scores)), scores.argmin(axis=1)
@@ -48,6 +55,7 @@ class Oracle:
         self.rejected = 0
         self.score_moved = False
         self._first_score = scores
+        self._answers = Answers(len(rows), partial(_judge, cohort, target))
         self.open(0.0, self.evaded)
 
     def open(
@@ -96,8 +104,8 @@ class Oracle:
         live = new.cumsum(axis=1) - new < left[:, None]
         scores, missed, asked = np.full(own.shape, np.inf), np.zeros(own.shape, bool), live & new
         if asked.any():
-            verdicts = self.target.judge(self.cohort.flows(self.rows[own[asked]], values[asked]))
-            scores[asked], missed[asked] = verdicts.score, ~verdicts.alert
+            scores[asked], alerts = self._answers(self.rows[own[asked]], values[asked])
+            missed[asked] = ~alerts
         live &= missed.cumsum(axis=1) == missed  # up to the first success
         scores[~live], asked = np.inf, live & new
         self.rejected += int((live & ~new).sum())
@@ -138,5 +146,5 @@ def confirmed(cohort: Cohort, target: Target, rows: Ints, values: Floats, budget
     """Which of these changes the policy allows and the detector misses."""
     valid = cohort.is_valid(rows, values, budget)
     if valid.any():
-        valid[valid] = ~target.judge(cohort.flows(rows[valid], values[valid])).alert
+        valid[valid] = ~_judge(cohort, target, rows[valid], values[valid])[1]
     return valid
