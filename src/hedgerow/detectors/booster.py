@@ -19,6 +19,8 @@ from hedgerow.trees import Binned, Forest, bin_columns
 
 _MAX_PREDICTOR_CELLS = 1_000_000  # rows times classes
 _PATIENCE = 50
+# LightGBM's threads meet at every split. With fewer rows they mostly wait for each other.
+_ROWS_FOR_A_THREAD = 100_000
 _TREE, _END = "\nTree=", "end of trees"  # in LightGBM's text model
 _WIDE = 20  # from this many columns, each tree sees only some of them
 
@@ -71,7 +73,7 @@ def boost(
         "seed": job.seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": thread_count(),
+        "num_threads": min(thread_count(), 1 + len(fit) // _ROWS_FOR_A_THREAD),
         "verbosity": -1,
     }
     held = job.roles.selection
