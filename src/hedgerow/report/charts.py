@@ -179,7 +179,8 @@ class Chart(Drawing):
             axes.set_ylim(-0.04, 1.04)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         if self.goal:
-            left = axes.set_xlim(axes.get_xlim())[0]
+            left, right = axes.get_xlim()
+            left = axes.set_xlim(min(left, 0.7 * self.goal[0]), right)[0]  # even with no mark in it
             axes.fill_between((left, self.goal[0]), self.goal[1], 1.04, color="#dcefe0", zorder=0)
         return figure
 
